@@ -1,0 +1,1 @@
+"""Bytes from files, sockets and buses, turned into batches of fixed-size records."""

@@ -1,0 +1,91 @@
+"""Live CAN and CAN FD through any python-can interface. The bus is only ever read."""
+
+import errno
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import can
+import numpy as np
+
+from capture.batch import Batch
+from capture.errors import InputError
+from capture.records import ERROR, EXTENDED, FD, FRAME, REMOTE
+
+GATHER_S = 0.02  # frames are handed on together, since a batch costs the pipeline as much as a frame does
+BATCH_FRAMES = 1024
+FRAME_WITH_BYTES = np.dtype(
+    {
+        "names": ["time_ns", "can_id", "length", "traits", "data"],
+        "formats": [np.int64, np.uint32, np.uint8, np.uint8, "S64"],
+        "offsets": [FRAME.fields[name][1] for name in ("time_ns", "can_id", "length", "traits", "data")],  # type: ignore[index]
+        "itemsize": FRAME.itemsize,
+    }
+)
+
+
+class BusCapture:
+    def __init__(self, interface: str, channel: str, options: Mapping[str, Any]) -> None:
+        self.name = channel
+        self._errors = 0
+        if interface not in can.VALID_INTERFACES:
+            raise InputError(
+                f"python-can has no interface {interface!r}; it has {', '.join(sorted(can.VALID_INTERFACES))}"
+            )
+        # Without `fd` SocketCAN hides FD frames. Other drivers need FD bit timing with it, so they must ask.
+        defaults: dict[str, Any] = {"fd": True} if interface == "socketcan" else {}
+        number_or_name = int(channel) if channel.isdecimal() and interface != "virtual" else channel
+        try:
+            self._bus = can.Bus(number_or_name, interface, ignore_config=True, **{**defaults, **options})
+        except Exception as error:  # each driver has exceptions of its own
+            raise self._explain(error) from error
+
+    def read(self, timeout_s: float) -> Batch:
+        messages: list[can.Message] = []
+        deadline = time.monotonic() + timeout_s
+        while len(messages) < BATCH_FRAMES:
+            try:
+                message = self._bus.recv(max(0.0, deadline - time.monotonic()))
+            except Exception as error:
+                if messages:  # hand these on; a lasting fault shows again at the next read
+                    break
+                raise self._explain(error) from error
+            if message is None:
+                break
+            if not messages:
+                deadline = time.monotonic() + GATHER_S
+            messages.append(message)
+            self._errors += message.is_error_frame
+        frames = np.zeros(len(messages), FRAME)
+        frames.view(FRAME_WITH_BYTES)[:] = [_fields(message) for message in messages]
+        return Batch(frames, self.name)
+
+    def losses(self) -> dict[str, int]:
+        errors, self._errors = self._errors, 0
+        return {"error frames": errors}
+
+    def close(self) -> None:
+        self._bus.shutdown()
+
+    def _explain(self, error: Exception) -> InputError:
+        advice = {
+            errno.ENODEV: "no such interface; `ip link show type can` lists them",
+            errno.EAFNOSUPPORT: "this kernel has no SocketCAN; load it with `modprobe can_raw`",
+            errno.ENETDOWN: "the interface is down; bring it up with "
+            f"`ip link set {self.name} up type can bitrate BITRATE listen-only on`",
+            errno.EACCES: "permission denied; add this user to the group that owns the device",
+        }
+        code = getattr(error, "errno", None) or getattr(error, "error_code", None)
+        return InputError(f"{self.name}: {advice.get(code or 0, error)}")
+
+
+def _fields(message: can.Message) -> tuple[int, int, int, int, bytes]:
+    traits = (
+        EXTENDED * message.is_extended_id
+        | FD * message.is_fd
+        | REMOTE * message.is_remote_frame
+        | ERROR * message.is_error_frame
+    )
+    time_ns = round(message.timestamp * 1e9) if message.timestamp > 0 else time.time_ns()
+    length = message.dlc if message.is_remote_frame else len(message.data)
+    return time_ns, message.arbitration_id & 0x1FFFFFFF, min(length, 64), traits, bytes(message.data)

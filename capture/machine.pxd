@@ -1,0 +1,10 @@
+# Compiler built-ins that GCC and Clang supply on every processor.
+from libc.stdint cimport uint32_t, uint64_t
+
+cdef extern from *:
+    int ACQUIRE "__ATOMIC_ACQUIRE"
+    int RELEASE "__ATOMIC_RELEASE"
+    uint32_t atomic_load "__atomic_load_n"(uint32_t* word, int order) noexcept
+    void atomic_store "__atomic_store_n"(uint32_t* word, uint32_t value, int order) noexcept
+    int count_ones "__builtin_popcountll"(uint64_t word) noexcept
+    void prefetch "__builtin_prefetch"(const void* address) noexcept

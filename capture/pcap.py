@@ -1,0 +1,202 @@
+# cython: boundscheck=True
+"""Finds the packets in pcap and pcapng files.
+
+`decode` takes whole records from the front of a buffer and returns how many bytes it used. It stops at a
+record that is not all there, at a full batch, and at damage, which it names in `damage`.
+
+pcap:   a 24-byte header, then records of seconds, fraction, captured size, wire size, packet.
+pcapng: blocks of type, size, body, size. A section block sets the byte order and forgets the interfaces.
+"""
+
+import cython
+from cython.cimports.capture.parser import PacketParser
+from cython.cimports.capture.records import BATCH_RECORDS, Bytes
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+
+NANOSECOND_MAGICS = (b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d")
+PCAP_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", *NANOSECOND_MAGICS)
+PCAPNG_MAGIC = b"\x0a\x0d\x0d\x0a"
+MAX_BLOCK_BYTES = 1 << 24
+
+MAX_PACKET_BYTES = cython.declare(uint32_t, 1 << 19)
+MAX_INTERFACES = cython.declare(uint32_t, 4096)
+MAX_SECONDS = cython.declare(int64_t, 1 << 32)  # as in pcap; keeps nanoseconds well inside 63 bits
+SECOND_NS = cython.declare(int64_t, 1_000_000_000)
+
+SECTION_BLOCK = cython.declare(uint32_t, 0x0A0D0D0A)
+INTERFACE_BLOCK = cython.declare(uint32_t, 1)
+OLD_PACKET_BLOCK = cython.declare(uint32_t, 2)
+SIMPLE_PACKET_BLOCK = cython.declare(uint32_t, 3)
+PACKET_BLOCK = cython.declare(uint32_t, 6)
+RESOLUTION_OPTION = cython.declare(uint32_t, 9)
+OFFSET_OPTION = cython.declare(uint32_t, 14)
+
+
+def _ticks_per_second(resolution: int) -> int:
+    base: int = 2 if resolution & 0x80 else 10
+    return int(min(base ** (resolution & 0x7F), 2**63))
+
+
+@cython.cclass
+class _FileDecoder(PacketParser):
+    damage = cython.declare(str, visibility="readonly")
+    big_endian: cython.bint
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.damage = ""
+
+    @cython.cfunc
+    @cython.final
+    @cython.inline
+    @cython.exceptval(-1, check=False)
+    def number(self, at: cython.Py_ssize_t, size: cython.int) -> int64_t:
+        """An unsigned number of up to four bytes, in the file's byte order."""
+        value: int64_t = 0
+        i: cython.int
+        for i in range(size):
+            value = value << 8 | self.data[at + (i if self.big_endian else size - 1 - i)]
+        return value
+
+
+@cython.final
+@cython.cclass
+class PcapDecoder(_FileDecoder):
+    link: cython.int
+    fraction_ns: int64_t  # 0 until the header is read
+
+    def decode(self, data: Bytes) -> int:
+        self.data = data
+        at: cython.Py_ssize_t = 0
+        if not self.fraction_ns:
+            if len(data) < 24:
+                return 0
+            self.big_endian = data[0] == 0xA1
+            self.fraction_ns = 1 if bytes(data[:4]) in NANOSECOND_MAGICS else 1000
+            self.link = self.number(20, 4) & 0xFFFF
+            at = 24
+        while at + 16 <= len(data) and self.count < BATCH_RECORDS:
+            size: int64_t = self.number(at + 8, 4)
+            if size > MAX_PACKET_BYTES:
+                self.damage = f"a packet claims to be {size:,} bytes long"
+                break
+            if at + 16 + size > len(data):
+                break
+            time_ns: int64_t = self.number(at, 4) * SECOND_NS + self.number(at + 4, 4) * self.fraction_ns
+            self.parse(at + 16, size, self.number(at + 12, 4), self.link, time_ns)
+            at += 16 + size
+        return at
+
+
+@cython.final
+@cython.cclass
+class _Interface:
+    link: cython.int
+    snap_size: uint32_t
+    ticks_per_second: uint64_t
+    offset_s: int64_t
+
+    @cython.cfunc
+    def time_ns(self, ticks: uint64_t) -> int64_t:
+        """-1, which the parser skips, for a time before 1970 or after 2106."""
+        whole: uint64_t = ticks // self.ticks_per_second
+        if whole >= cython.cast(uint64_t, MAX_SECONDS) or not -MAX_SECONDS < self.offset_s < MAX_SECONDS:
+            return -1
+        seconds: int64_t = cython.cast(int64_t, whole) + self.offset_s
+        if not 0 <= seconds < MAX_SECONDS:
+            return -1
+        tick_ns: cython.double = 1e9 / self.ticks_per_second
+        return seconds * SECOND_NS + cython.cast(int64_t, (ticks % self.ticks_per_second) * tick_ns)
+
+
+@cython.final
+@cython.cclass
+class PcapngDecoder(_FileDecoder):
+    interfaces: list[_Interface]
+    last_ns: int64_t  # a simple packet block has no time of its own
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.interfaces = []
+
+    def decode(self, data: Bytes) -> int:
+        self.data = data
+        at: cython.Py_ssize_t = 0
+        limit: int64_t = MAX_BLOCK_BYTES
+        while at + 12 <= len(data) and self.count < BATCH_RECORDS:
+            kind: int64_t = self.number(at, 4)
+            if kind == SECTION_BLOCK:
+                self.big_endian = data[at + 8] == 0x1A
+                self.interfaces.clear()
+            size: int64_t = self.number(at + 4, 4)
+            if size < 12 or size % 4 or size > limit:
+                self.damage = f"a block claims to be {size:,} bytes long"
+                break
+            if at + size > len(data):
+                break
+            if self.number(at + size - 4, 4) != size:
+                self.damage = "a block's two length fields differ"
+            elif kind in (PACKET_BLOCK, OLD_PACKET_BLOCK):
+                self.read_packet(at + 8, size - 12, 4 if kind == PACKET_BLOCK else 2)
+            elif kind == SIMPLE_PACKET_BLOCK:
+                self.read_simple_packet(at + 8, size - 12)
+            elif kind == INTERFACE_BLOCK:
+                self.read_interface(at + 8, size - 12)
+            if self.damage:
+                break
+            at += size
+        return at
+
+    @cython.cfunc
+    def read_packet(self, at: cython.Py_ssize_t, size: int64_t, index_size: cython.int) -> cython.void:
+        """Interface, time high, time low, captured size, wire size, packet."""
+        if size < 20 or self.number(at, index_size) >= len(self.interfaces):
+            self.skip()
+            return
+        captured: int64_t = self.number(at + 12, 4)
+        if captured > size - 20:
+            self.skip()
+            return
+        interface: _Interface = self.interfaces[self.number(at, index_size)]
+        high: uint64_t = self.number(at + 4, 4)
+        self.last_ns = interface.time_ns(high << 32 | self.number(at + 8, 4))
+        self.parse(at + 20, captured, self.number(at + 16, 4), interface.link, self.last_ns)
+
+    @cython.cfunc
+    def read_simple_packet(self, at: cython.Py_ssize_t, size: int64_t) -> cython.void:
+        """Wire size, packet."""
+        if size < 4 or not self.interfaces:
+            self.skip()
+            return
+        interface: _Interface = self.interfaces[0]
+        wire_size: int64_t = self.number(at, 4)
+        captured: int64_t = min(wire_size, size - 4, interface.snap_size or MAX_PACKET_BYTES)
+        self.parse(at + 4, captured, wire_size, interface.link, max(self.last_ns, 0))
+
+    @cython.cfunc
+    def skip(self) -> cython.void:
+        self.records += 1
+        self.skipped += 1
+
+    @cython.cfunc
+    def read_interface(self, at: cython.Py_ssize_t, size: int64_t) -> cython.void:
+        """Link type, reserved, snap size, then options of code, size, value."""
+        if size < 8 or len(self.interfaces) == MAX_INTERFACES:
+            self.damage = f"an interface block is too short, or there are over {MAX_INTERFACES:,} of them"
+            return
+        interface: _Interface = _Interface()
+        interface.link = self.number(at, 2)
+        interface.snap_size = self.number(at + 4, 4)
+        interface.ticks_per_second = 1_000_000
+        end: cython.Py_ssize_t = at + size
+        at += 8
+        while at + 4 <= end and at + 4 + self.number(at + 2, 2) <= end:
+            code: int64_t = self.number(at, 2)
+            length: int64_t = self.number(at + 2, 2)
+            value = bytes(self.data[at + 4 : at + 4 + length])
+            if code == RESOLUTION_OPTION and length == 1:
+                interface.ticks_per_second = _ticks_per_second(value[0])
+            elif code == OFFSET_OPTION and length == 8:
+                interface.offset_s = int.from_bytes(value, "big" if self.big_endian else "little", signed=True)
+            at += 4 + (length + 3) // 4 * 4
+        self.interfaces.append(interface)

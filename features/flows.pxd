@@ -1,0 +1,57 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+
+from capture.records cimport Packet
+from features.extractor cimport Extractor
+from features.table cimport Entry, Key, Table
+
+cdef enum:
+    LOOKAHEAD = 16  # packets whose table slots are fetched from memory together
+
+cdef enum:  # milestones: each happens to a flow at most once
+    OPENED = 1
+    WAS_ANSWERED = 2
+    WAS_REFUSED = 4
+    SENT_DATA = 8
+    GOT_DATA = 16
+    HAS_ENDED = 32
+    IS_STRAY = 64
+    IS_ECHO = 128
+    IS_LOGIN = 256
+    IS_GROUP = 512
+    IS_LINKED = 1024
+
+cdef struct Tally:  # of the current step
+    uint32_t packets[2]  # from the initiator, from the responder
+    uint32_t payload[2]
+    uint32_t syns
+    uint32_t fragments
+
+cdef struct Flow:  # 128 bytes. The key's ends are in sorted order; `flipped` says that b is the initiator.
+    Entry entry
+    Tally tally
+    int64_t first_ns  # the initiator's first and last packets of this step
+    int64_t last_ns
+    int32_t slots[4]  # where its windows last were, by IpKind
+    uint16_t milestones
+    uint16_t counted  # the milestones that the windows have heard of
+    uint8_t flipped
+
+
+cdef class FlowTracker(Extractor):
+    cdef Table flows
+    cdef int32_t[::1] active
+    cdef int active_count
+
+    @cython.final
+    cdef inline Flow* flow_at(self, int slot) noexcept
+    @cython.final
+    cdef int track(self, Packet* packet, Key* key, uint32_t bucket, bint flipped) except -1
+    @cython.final
+    cdef int find_quoted(self, Packet* packet) noexcept
+    @cython.final
+    cdef void open_flow(self, Flow* flow, Packet* packet, bint flipped) noexcept
+    cdef void report(self, Flow* flow) noexcept
+    @cython.final
+    cdef void settle(self, Flow* flow) noexcept
+    cdef int end_step(self) except -1

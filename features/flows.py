@@ -1,0 +1,204 @@
+# cython: boundscheck=False
+"""Follows packets into flows. This is the only work done for every packet.
+
+A flow is the traffic of one protocol between two addresses and ports, in both directions. Whoever sent its first
+packet is the initiator. It keeps a tally for the current step, which `report` takes when the step ends.
+
+Key: a and b are the addresses, and tag is protocol << 32 | a's port << 16 | b's port.
+"""
+
+import cython
+import numpy as np
+from cython.cimports.capture.machine import prefetch
+from cython.cimports.capture.records import (
+    ACK,
+    ARP,
+    FIN,
+    FRAGMENT,
+    GROUP,
+    RESPONSE,
+    RST,
+    SSH_BANNER,
+    SYN,
+    TCP,
+    UDP,
+    UNREACHABLE,
+    Packet,
+    Packets,
+)
+from cython.cimports.features.extractor import Extractor
+from cython.cimports.features.flows import (
+    GOT_DATA,
+    HAS_ENDED,
+    IS_ECHO,
+    IS_GROUP,
+    IS_LOGIN,
+    IS_STRAY,
+    LOOKAHEAD,
+    OPENED,
+    SENT_DATA,
+    WAS_ANSWERED,
+    WAS_REFUSED,
+    Flow,
+    Tally,
+)
+from cython.cimports.features.table import NONE, Key, Table
+from cython.cimports.features.windows import LONGEST_STEPS, RowWriter, Windows
+from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memset
+
+DATAGRAM_TIMEOUT_STEPS = cython.declare(int64_t, 120)
+SYN_RETRY_STEPS = cython.declare(int64_t, 40)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _make_key(packet: cython.pointer[Packet], protocol: uint64_t, key: cython.pointer[Key]) -> cython.bint:
+    """The same key for both directions. Returns whether the sender is its b."""
+    flipped: cython.bint = packet.src[1] > packet.dst[1]
+    if packet.src[1] == packet.dst[1]:
+        flipped = packet.src[0] > packet.dst[0] or (
+            packet.src[0] == packet.dst[0] and packet.src_port > packet.dst_port
+        )
+    a: cython.pointer[uint64_t] = packet.src + 2 * flipped  # dst follows src; this way there is no branch
+    b: cython.pointer[uint64_t] = packet.dst - 2 * flipped
+    key.a[0], key.a[1], key.b[0], key.b[1] = a[0], a[1], b[0], b[1]
+    a_port: uint64_t = cython.address(packet.src_port)[flipped]
+    key.tag = protocol << 32 | a_port << 16 | (a_port ^ packet.src_port ^ packet.dst_port)
+    return flipped
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _starts_anew(flow: cython.pointer[Flow], packet: cython.pointer[Packet], idle_steps: int64_t) -> cython.bint:
+    if packet.protocol == TCP:
+        if packet.detail & (SYN | ACK) == SYN:
+            return bool(flow.milestones & (HAS_ENDED | WAS_REFUSED | SENT_DATA) or idle_steps > SYN_RETRY_STEPS)
+        return bool(idle_steps > LONGEST_STEPS)
+    return bool(idle_steps > DATAGRAM_TIMEOUT_STEPS or (packet.protocol == ARP and not packet.traits & RESPONSE))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _milestones(flow: cython.pointer[Flow], packet: cython.pointer[Packet], reply: cython.bint) -> cython.int:
+    """What this packet shows of its flow."""
+    flags: cython.int = packet.detail if packet.protocol == TCP else 0
+    if flags & RST or packet.traits & UNREACHABLE:
+        return WAS_REFUSED if reply and not flow.milestones & WAS_ANSWERED else HAS_ENDED  # type: ignore[no-any-return]
+    return (  # type: ignore[no-any-return]
+        reply * WAS_ANSWERED
+        | (packet.payload != 0) * (SENT_DATA << reply)
+        | (flags & FIN != 0) * HAS_ENDED
+        | (packet.traits & SSH_BANNER != 0) * IS_LOGIN
+    )
+
+
+@cython.cclass
+class FlowTracker(Extractor):  # type: ignore[misc]
+    def __init__(self, step_ns: int, capacity: int, windows: list[Windows], writer: RowWriter) -> None:
+        super().__init__(step_ns, windows, writer)
+        self.flows = Table(capacity, cython.sizeof(Flow), LONGEST_STEPS)
+        self.active = np.empty(capacity, np.int32)  # slots with a tally
+        self.active_count = 0
+
+    def feed(self, packets: Packets) -> None:
+        keys = cython.declare(Key[LOOKAHEAD])
+        buckets = cython.declare(uint32_t[LOOKAHEAD])
+        flipped = cython.declare(cython.int[LOOKAHEAD])  # type: ignore[misc]
+        start: cython.Py_ssize_t = 0
+        i: cython.Py_ssize_t
+        while start < len(packets):
+            group: cython.pointer[Packet] = cython.address(packets[start])
+            size: cython.Py_ssize_t = min(LOOKAHEAD, len(packets) - start)
+            for i in range(size):
+                flipped[i] = _make_key(group + i, group[i].protocol, keys + i)
+                buckets[i] = self.flows.bucket_of(keys + i)
+                prefetch(cython.address(self.flows.heads[buckets[i]]))
+            for i in range(size):
+                prefetch(self.flow_at(self.flows.heads[buckets[i]]))
+                prefetch(cython.address(self.flow_at(self.flows.heads[buckets[i]]).tally))
+            for i in range(size):
+                self.track(group + i, keys + i, buckets[i], flipped[i])
+            start += size
+        self.writer.flush()
+
+    def flow_at(self, slot: cython.int) -> cython.pointer[Flow]:
+        return cython.cast(cython.pointer[Flow], self.flows.slots + slot * self.flows.stride)
+
+    def track(
+        self, packet: cython.pointer[Packet], key: cython.pointer[Key], bucket: uint32_t, flipped: cython.bint
+    ) -> cython.int:
+        if not self.earliest_ns <= packet.time_ns < self.step_end_ns:
+            self.seek(packet.time_ns)
+        slot: cython.int = self.find_quoted(packet) if packet.traits & UNREACHABLE else NONE
+        if slot == NONE:
+            slot = self.flows.find_in(key, bucket)
+        flow: cython.pointer[Flow]
+        if slot == NONE:
+            slot = self.flows.vacancy(self.step)
+            flow = self.flow_at(slot)
+            self.settle(flow)
+            self.flows.assign(slot, key, self.step)
+            self.open_flow(flow, packet, flipped)
+        else:
+            flow = self.flow_at(slot)
+            if _starts_anew(flow, packet, self.step - flow.entry.last_step):
+                self.settle(flow)
+                self.open_flow(flow, packet, flipped)
+        if not flow.entry.lists:
+            flow.entry.lists = 1
+            self.active[self.active_count] = slot
+            self.active_count += 1
+        reply: cython.bint = flipped != flow.flipped
+        flow.entry.last_step = self.step
+        flow.entry.worth += flow.entry.worth < 1 << 30
+        flow.first_ns = flow.first_ns if flow.tally.packets[0] else packet.time_ns
+        flow.last_ns = flow.last_ns if reply else packet.time_ns
+        flow.tally.packets[reply] += 1
+        flow.tally.payload[reply] += packet.payload
+        flow.tally.syns += (packet.protocol == TCP) & (packet.detail & (SYN | ACK) == SYN)
+        flow.tally.fragments += packet.traits & FRAGMENT != 0
+        flow.milestones |= _milestones(flow, packet, reply)
+        return 0
+
+    def find_quoted(self, packet: cython.pointer[Packet]) -> cython.int:
+        """The flow that an ICMP error refuses, if it is known."""
+        key = cython.declare(Key)
+        _make_key(packet, packet.quoted_protocol, cython.address(key))
+        return self.flows.find(cython.address(key))  # type: ignore[no-any-return]
+
+    def open_flow(self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], flipped: cython.bint) -> cython.void:
+        flow.flipped = flipped
+        flow.counted = 0
+        flow.milestones = OPENED | (IS_GROUP if packet.traits & GROUP else 0)
+        from_service: cython.bint = 0 < packet.src_port < 1024 <= packet.dst_port
+        if packet.protocol == TCP:
+            if packet.detail & RST or packet.detail & (SYN | ACK) == SYN | ACK:
+                flow.milestones |= IS_ECHO
+            elif not packet.detail & SYN:
+                flow.milestones |= IS_ECHO if from_service else IS_STRAY
+            if packet.dst_port in (21, 22, 23, 2323, 3389, 5900):  # FTP, SSH, Telnet twice, RDP, VNC
+                flow.milestones |= IS_LOGIN
+        elif packet.traits & RESPONSE or (packet.protocol == UDP and from_service):
+            flow.milestones |= IS_ECHO
+
+    def report(self, flow: cython.pointer[Flow]) -> cython.void:
+        """For a subclass: take the flow's tally, and the milestones that are not yet counted."""
+
+    def settle(self, flow: cython.pointer[Flow]) -> cython.void:
+        if flow.tally.packets[0] or flow.tally.packets[1]:
+            self.report(flow)
+            memset(cython.address(flow.tally), 0, cython.sizeof(Tally))
+            flow.counted = flow.milestones
+
+    def end_step(self) -> cython.int:
+        i: cython.int
+        for i in range(self.active_count):
+            flow: cython.pointer[Flow] = self.flow_at(self.active[i])
+            flow.entry.lists = 0
+            self.settle(flow)
+        self.active_count = 0
+        return Extractor.end_step(self)  # type: ignore[no-any-return]

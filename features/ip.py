@@ -1,0 +1,243 @@
+# cython: boundscheck=False
+"""Adds each flow's tally to four windows: the flow's own, its pair of hosts', its source's and its destination's.
+
+The source is the flow's initiator, so a victim's replies never count as the victim's own doing.
+
+Two rules keep a flood of new addresses from filling the tables:
+- A host brings in at most CROWD new peers a step. Past that, a pair gets windows when it is seen a second time,
+  and until then counts only towards the hosts that have them. A scanner comes back; a forged source does not.
+- A quiet flow gets a window of its own only where there is a free slot. A busy one always does.
+"""
+
+import cython
+from cython.cimports.capture.records import ARP, TCP, UDP
+from cython.cimports.features.counters import ANSWERED, ARP_PACKETS, BYTES, DESTINATION, ECHOES, ENDED, EXCHANGES, FLOW, FLOWS, FRAGMENTS, GROUP_PACKETS, LOGINS, PACKETS, PAIR, PEERS, PORTS, REFUSED, REPLIES, REPLY_BYTES, SOURCE, STRAYS, SYNS, TCP_PACKETS, UDP_PACKETS
+from cython.cimports.features.flows import GOT_DATA, HAS_ENDED, IS_ECHO, IS_GROUP, IS_LINKED, IS_LOGIN, IS_STRAY, OPENED, SENT_DATA, WAS_ANSWERED, WAS_REFUSED, Flow, FlowTracker
+from cython.cimports.features.counters import COUNTERS
+from cython.cimports.features.table import NONE, Entry, Key, Table
+from cython.cimports.features.windows import LONGEST_STEPS, RowWriter, Window, Windows
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy, memset
+
+from features.extractor import Sink
+from features.schema import IP
+
+DEFAULT_HOSTS = 4096
+CROWD = cython.declare(cython.float, 64)
+BUSY_PACKETS = cython.declare(uint32_t, 100)  # in one step
+TRACEROUTE_PORT = cython.declare(uint64_t, 33434)  # it takes the next port for each probe; they count as one
+FLOW_NEWS = cython.declare(uint32_t, 25)  # a new flow is as much news as this many packets
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _reached(flow: cython.pointer[Flow], milestones: cython.int) -> cython.bint:
+    """Whether the last of these milestones came in this step."""
+    return bool((flow.milestones & milestones == milestones) & (flow.counted & milestones != milestones))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _count(flow: cython.pointer[Flow], counts: cython.pointer[cython.float]) -> cython.void:
+    protocol: uint64_t = flow.entry.key.tag >> 32
+    packets: uint32_t = flow.tally.packets[0]
+    memset(counts, 0, COUNTERS * cython.sizeof(cython.float))
+    counts[PACKETS] = packets
+    counts[BYTES] = flow.tally.payload[0]
+    counts[REPLIES] = flow.tally.packets[1]
+    counts[REPLY_BYTES] = flow.tally.payload[1]
+    counts[SYNS] = flow.tally.syns
+    counts[FRAGMENTS] = flow.tally.fragments
+    counts[TCP_PACKETS] = packets * (protocol == TCP)
+    counts[UDP_PACKETS] = packets * (protocol == UDP)
+    counts[ARP_PACKETS] = packets * (protocol == ARP)
+    counts[GROUP_PACKETS] = packets * (flow.milestones & IS_GROUP != 0)
+    if flow.milestones != flow.counted:
+        counts[FLOWS] = _reached(flow, OPENED)
+        counts[ANSWERED] = _reached(flow, WAS_ANSWERED)
+        counts[REFUSED] = _reached(flow, WAS_REFUSED)
+        counts[EXCHANGES] = _reached(flow, SENT_DATA | GOT_DATA)
+        counts[ENDED] = _reached(flow, HAS_ENDED)
+        counts[STRAYS] = _reached(flow, IS_STRAY)
+        counts[ECHOES] = _reached(flow, IS_ECHO)
+        counts[LOGINS] = _reached(flow, IS_LOGIN | SENT_DATA)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _make_keys(flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
+    """One key for each IpKind, with the initiator as a and the responder as b."""
+    key: cython.pointer[Key] = cython.address(flow.entry.key)
+    source: cython.pointer[uint64_t] = key.a + 2 * flow.flipped
+    destination: cython.pointer[uint64_t] = key.b - 2 * flow.flipped
+    turned: uint64_t = key.tag >> 32 << 32 | (key.tag & 0xFFFF) << 16 | key.tag >> 16 & 0xFFFF
+    memset(keys, 0, 4 * cython.sizeof(Key))
+    memcpy(keys[FLOW].a, source, 16)
+    memcpy(keys[FLOW].b, destination, 16)
+    keys[FLOW].tag = turned if flow.flipped else key.tag
+    memcpy(keys[PAIR].a, source, 16)
+    memcpy(keys[PAIR].b, destination, 16)
+    memcpy(keys[SOURCE].a, source, 16)
+    memcpy(keys[DESTINATION].b, destination, 16)
+
+
+@cython.final
+@cython.cclass
+class IpExtractor(FlowTracker):  # type: ignore[misc]
+    own: Windows
+    pairs: Windows
+    sources: Windows
+    destinations: Windows
+    ports: Table  # when each pair last used each protocol and port
+    turned_away: Table  # pairs seen once in a crowd
+    deferred: int64_t
+
+    def __init__(self, sink: Sink, hosts: int = DEFAULT_HOSTS) -> None:
+        self.own = Windows(FLOW, hosts // 2)
+        self.pairs = Windows(PAIR, 4 * hosts)
+        self.sources = Windows(SOURCE, hosts)
+        self.destinations = Windows(DESTINATION, hosts)
+        self.ports = Table(8 * hosts, cython.sizeof(Entry), LONGEST_STEPS)
+        self.turned_away = Table(4 * hosts, cython.sizeof(Entry), LONGEST_STEPS)
+        windows = [self.own, self.pairs, self.sources, self.destinations]
+        super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink))
+
+    def overflows(self) -> dict[str, int]:
+        return {**super().overflows(), "flows_evicted": self.flows.evicted, "pairs_deferred": self.deferred}
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def report(self, flow: cython.pointer[Flow]) -> cython.void:
+        keys = cython.declare(Key[4])
+        counts = cython.declare(cython.float[COUNTERS])  # type: ignore[misc]
+        _make_keys(flow, keys)
+        _count(flow, counts)
+        opened: cython.bint = not flow.counted
+        linked: cython.bint = flow.milestones & IS_LINKED
+        self.link(flow, keys)
+        if opened or (not linked and flow.slots[PAIR] != NONE):
+            self.count_distinct(flow, keys)
+        self.credit(self.own, flow.slots[FLOW], flow, counts)
+        self.credit(self.pairs, flow.slots[PAIR], flow, counts)
+        self.credit(self.sources, flow.slots[SOURCE], flow, counts)
+        self.credit(self.destinations, flow.slots[DESTINATION], flow, counts)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def link(self, flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
+        """Find the flow's windows, and open those that the two rules allow."""
+        slots: cython.pointer[int32_t] = flow.slots
+        if not flow.counted:
+            slots[FLOW] = slots[PAIR] = slots[SOURCE] = slots[DESTINATION] = NONE
+        slots[PAIR] = self.pairs.table.find_near(keys + PAIR, slots[PAIR])
+        slots[SOURCE] = self.sources.table.find_near(keys + SOURCE, slots[SOURCE])
+        slots[DESTINATION] = self.destinations.table.find_near(keys + DESTINATION, slots[DESTINATION])
+        if slots[PAIR] == NONE and self.turns_away(flow, keys + PAIR):
+            return
+        if NONE in (slots[PAIR], slots[SOURCE], slots[DESTINATION]):
+            slots[PAIR] = self.pairs.find_or_open(keys + PAIR, slots[PAIR])
+            slots[SOURCE] = self.sources.find_or_open(keys + SOURCE, slots[SOURCE])
+            slots[DESTINATION] = self.destinations.find_or_open(keys + DESTINATION, slots[DESTINATION])
+        if flow.tally.packets[0] >= BUSY_PACKETS:
+            slots[FLOW] = self.own.find_or_open(keys + FLOW, slots[FLOW])
+        elif slots[FLOW] != NONE or not flow.milestones & IS_LINKED:
+            slots[FLOW] = self.own.table.find_near(keys + FLOW, slots[FLOW])
+            if slots[FLOW] == NONE:
+                free: cython.int = self.own.table.free_slot(self.step)
+                if free != NONE:
+                    self.own.open(free, keys + FLOW)
+                    slots[FLOW] = free
+        flow.milestones |= IS_LINKED
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def turns_away(self, flow: cython.pointer[Flow], pair: cython.pointer[Key]) -> cython.bint:
+        source: cython.int = flow.slots[SOURCE]
+        destination: cython.int = flow.slots[DESTINATION]
+        crowded: cython.bint = (source != NONE and self.sources.this_step(source, PEERS) >= CROWD) or (
+            destination != NONE and self.destinations.this_step(destination, PEERS) >= CROWD
+        )
+        if not crowded or flow.counted or flow.tally.packets[0] >= BUSY_PACKETS:
+            return False
+        if self.turned_away.find(pair) != NONE:
+            return False
+        self.turned_away.assign(self.turned_away.vacancy(self.step), pair, self.step)
+        self.deferred += 1
+        return True
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def count_distinct(self, flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
+        """Count the peer and the port of a new flow, each once however often it is used."""
+        peer_step: int64_t = 0
+        port_step: int64_t = 0
+        if flow.slots[PAIR] != NONE:
+            pair: cython.pointer[Window] = self.pairs.at(flow.slots[PAIR])
+            peer_step = pair.contact_step or self.turned_away_at(keys + PAIR)
+            pair.contact_step = self.step
+            port: Key = keys[FLOW]
+            protocol: uint64_t = port.tag >> 32
+            number: uint64_t = port.tag & 0xFFFF if protocol in (TCP, UDP) else 0
+            if protocol == UDP and TRACEROUTE_PORT <= number < TRACEROUTE_PORT + 128:
+                number = TRACEROUTE_PORT
+            port.tag = protocol << 32 | number
+            port_step = self.use_port(cython.address(port))
+            self.pairs.count_once(flow.slots[PAIR], PORTS, port_step)
+        self.count_peer(self.sources, flow.slots[SOURCE], flow, keys[PAIR].b, peer_step, port_step)
+        self.count_peer(self.destinations, flow.slots[DESTINATION], flow, keys[PAIR].a, peer_step, port_step)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def turned_away_at(self, pair: cython.pointer[Key]) -> int64_t:
+        slot: cython.int = self.turned_away.find(pair)
+        return self.turned_away.at(slot).last_step if slot != NONE else 0
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def use_port(self, port: cython.pointer[Key]) -> int64_t:
+        """Returns the step of its last use, or 0."""
+        slot: cython.int = self.ports.find(port)
+        if slot == NONE:
+            self.ports.assign(self.ports.vacancy(self.step), port, self.step).worth = 1
+            return 0
+        entry: cython.pointer[Entry] = self.ports.at(slot)
+        previous: int64_t = entry.last_step
+        entry.last_step = self.step
+        entry.worth = 2
+        return previous
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def count_peer(
+        self,
+        hosts: Windows,
+        slot: cython.int,
+        flow: cython.pointer[Flow],
+        peer: cython.pointer[uint64_t],
+        peer_step: int64_t,
+        port_step: int64_t,
+    ) -> cython.void:
+        if slot == NONE:
+            return
+        hosts.count_once(slot, PEERS, peer_step)
+        hosts.count_once(slot, PORTS, port_step)
+        if not flow.milestones & (GOT_DATA | IS_GROUP):  # a peer that is being served is no suspect
+            hosts.sample(slot, peer)
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def credit(
+        self, windows: Windows, slot: cython.int, flow: cython.pointer[Flow], counts: cython.pointer[cython.float]
+    ) -> cython.void:
+        if slot == NONE:
+            return
+        packets: uint32_t = flow.tally.packets[0]
+        opened: cython.bint = not flow.counted
+        windows.add(slot, counts, packets + flow.tally.packets[1])
+        if packets:
+            windows.mark(slot, flow.first_ns, flow.last_ns, packets)
+        windows.schedule(slot, packets + FLOW_NEWS * opened, opened)

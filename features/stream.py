@@ -1,0 +1,46 @@
+"""Turns one source's batches into rows. Serving, export and training all come through here."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capture.batch import Batch, Domain
+from features.baseline import Baseline
+from features.can import CanExtractor
+from features.ip import DEFAULT_HOSTS, IpExtractor
+
+# Takes the bus, the rows and their subjects. It must copy what it keeps.
+BusSink = Callable[[str, NDArray[np.float32], NDArray[np.void]], object]
+
+
+class RowStream:
+    """Each CAN bus has an extractor, and so a clock, of its own. IP has one, under the bus name ""."""
+
+    def __init__(
+        self, domain: Domain, sink: BusSink, baseline: Baseline | None = None, hosts: int = DEFAULT_HOSTS
+    ) -> None:
+        self.extractors: dict[str, IpExtractor | CanExtractor] = {}
+        self._domain = domain
+        self._sink = sink
+        self._baselines = baseline.buses if baseline else {}
+        self._hosts = hosts
+
+    def feed(self, batch: Batch) -> None:
+        if batch.bus not in self.extractors:
+            sink = partial(self._sink, batch.bus)
+            self.extractors[batch.bus] = (
+                IpExtractor(sink, self._hosts)
+                if self._domain == "ip"
+                else CanExtractor(sink, self._baselines.get(batch.bus))
+            )
+        self.extractors[batch.bus].feed(batch.records)
+
+    def advance(self, now_ns: int) -> None:
+        for extractor in self.extractors.values():
+            extractor.advance(now_ns)
+
+    def finish(self) -> None:
+        for extractor in self.extractors.values():
+            extractor.finish()

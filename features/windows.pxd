@@ -1,0 +1,88 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+from features.counters cimport COUNTERS
+from features.table cimport Entry, Key, Table
+
+cdef enum:
+    SCALES = 3
+    BUCKETS = 10
+    LONGEST_STEPS = 600
+    SAMPLES = 4
+    URGENT_NEWS = 200
+    PAUSE_STEPS = 60
+
+cdef enum:  # urgencies
+    ROUTINE = 0
+    NOTABLE = 1
+    URGENT = 2
+
+cdef struct Span:  # some of an entity's records
+    int64_t first_ns
+    int64_t count
+
+cdef struct Window:
+    Entry entry
+    Span run  # marked since the last pause
+    Span burst  # marked in the last step that had any
+    int64_t last_ns
+    int64_t marked_step
+    int64_t contact_step  # for the owner
+    uint32_t fresh  # marked since the last row
+    uint8_t news
+    uint8_t due  # 0, or 1 + Urgency
+    uint8_t samples  # taken since the last row
+    float buckets[BUCKETS][COUNTERS]
+
+cdef struct Subject:  # whose row this is
+    int64_t step
+    int64_t time_ns
+    Key key
+    Span run
+    Span burst
+    int64_t last_ns
+    uint32_t fresh
+    uint8_t kind
+    uint8_t samples
+    uint64_t sample[SAMPLES][2]
+
+ctypedef Subject[::1] Subjects
+ctypedef float[:, ::1] Rows
+
+
+@cython.final
+cdef class RowWriter:
+    cdef object sink, row_array, subject_array
+    cdef Rows rows
+    cdef Subjects subjects
+    cdef int32_t[::1] numerators, denominators
+    cdef int count
+
+    cdef Subject* append(self, float* sums) except NULL
+    cpdef flush(self)
+
+
+@cython.final
+cdef class Windows:
+    cdef readonly Table table
+    cdef int kind
+    cdef int64_t step
+    cdef int current[SCALES]
+    cdef int32_t[:, ::1] queues
+    cdef int queued[3]
+    cdef uint64_t[:, :, ::1] samples
+
+    cdef void begin_step(self, int64_t step) noexcept
+    cdef Window* at(self, int slot) noexcept
+    cdef void open(self, int slot, Key* key) noexcept
+    cdef int find_or_open(self, Key* key, int hint) noexcept
+    cdef void slide(self, Window* window) noexcept
+    cdef void add(self, int slot, float* counts, uint32_t records) noexcept
+    cdef void count_once(self, int slot, int counter, int64_t previous_step) noexcept
+    cdef float this_step(self, int slot, int counter) noexcept
+    cdef void mark(self, int slot, int64_t first_ns, int64_t last_ns, uint32_t count) noexcept
+    cdef void sample(self, int slot, uint64_t* value) noexcept
+    cdef void schedule(self, int slot, uint32_t news, bint notable) noexcept
+    cdef int64_t next_due(self) noexcept
+    cdef int write_due(self, RowWriter writer, int64_t time_ns) except -1
+    cdef int write(self, int slot, RowWriter writer, int64_t time_ns) except -1

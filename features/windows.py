@@ -1,0 +1,277 @@
+# cython: boundscheck=False
+"""Sliding windows of counters at three time scales, for one kind of entity, and the rows made from them.
+
+Time passes in steps. Each scale is a ring of buckets, and its window is their sum:
+
+    scale    buckets   steps in each   window, in steps
+    short       2            1             2
+    medium      4            5            16 to 20
+    long        4          150           451 to 600
+
+An entity gets a row only when it has news, so the cost of scoring follows the traffic and not the table:
+at the end of this step if there is much of it, within 10 steps if it is notable, and within 120 otherwise.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.features.counters import COUNTERS
+from cython.cimports.features.table import NONE, Entry, Key, Table
+from cython.cimports.features.windows import (
+    LONGEST_STEPS,
+    NOTABLE,
+    PAUSE_STEPS,
+    ROUTINE,
+    SAMPLES,
+    SCALES,
+    URGENT,
+    URGENT_NEWS,
+    Subject,
+    Subjects,
+    Window,
+)
+from cython.cimports.libc.math import NAN
+from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy, memset
+from numpy.typing import NDArray
+
+WINDOW_STEPS = (2, 20, LONGEST_STEPS)
+BUFFER_ROWS = 1024
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _ring_size(scale: cython.int) -> cython.int:
+    return 2 if scale == 0 else 4
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _serial(scale: cython.int, step: uint64_t) -> int64_t:
+    """Numbers a scale's buckets from the beginning of time."""
+    return step if scale == 0 else step // 5 if scale == 1 else step // 150
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _position(scale: cython.int, serial: int64_t) -> cython.int:
+    """Where in Window.buckets a bucket lies."""
+    return (0 if scale == 0 else 4 * scale - 2) + (serial & (_ring_size(scale) - 1))  # type: ignore[no-any-return]
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _period(urgency: cython.int) -> int64_t:
+    return 1 if urgency == URGENT else 10 if urgency == NOTABLE else 120
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _accumulate(total: cython.pointer[cython.float], counts: cython.pointer[cython.float]) -> cython.void:
+    sums = cython.declare(cython.float[COUNTERS])  # type: ignore[index]
+    i: cython.int
+    for i in range(COUNTERS):  # through a local array, which cannot overlap, so that the loop is vectorized
+        sums[i] = total[i] + counts[i]
+    memcpy(total, sums, cython.sizeof(sums))
+
+
+def _subject_layout() -> np.dtype[np.void]:
+    subject = cython.declare(Subject[1])
+    subjects: Subjects = subject
+    return np.asarray(subjects).dtype
+
+
+SUBJECT = _subject_layout()
+
+
+@cython.final
+@cython.cclass
+class RowWriter:
+    """Collects rows and passes them to `sink(rows, subjects)`, which must copy what it keeps.
+
+    Column i is sums[numerators[i]] / sums[denominators[i]], or the bare sum where the denominator is -1.
+    A ratio with nothing below the line is NaN.
+    """
+
+    def __init__(
+        self,
+        numerators: Sequence[int],
+        denominators: Sequence[int],
+        sink: Callable[[NDArray[np.float32], NDArray[np.void]], Any],
+    ) -> None:
+        self.numerators = np.array(numerators, np.int32)
+        self.denominators = np.array(denominators, np.int32)
+        self.rows = self.row_array = np.empty((BUFFER_ROWS, len(numerators)), np.float32)
+        self.subjects = self.subject_array = np.zeros(BUFFER_ROWS, SUBJECT)
+        self.sink = sink
+        self.count = 0
+
+    def append(self, sums: cython.pointer[cython.float]) -> cython.pointer[Subject]:
+        if self.count == self.rows.shape[0]:
+            self.flush()
+        row: cython.pointer[cython.float] = cython.address(self.rows[self.count, 0])
+        i: cython.Py_ssize_t
+        for i in range(self.rows.shape[1]):
+            below: cython.float = sums[self.denominators[i]] if self.denominators[i] >= 0 else 1
+            row[i] = sums[self.numerators[i]] / (below if below > 0 else NAN)
+        self.count += 1
+        return cython.address(self.subjects[self.count - 1])  # type: ignore[no-any-return]
+
+    def flush(self) -> object:
+        count, self.count = self.count, 0
+        return self.sink(self.row_array[:count], self.subject_array[:count]) if count else None
+
+
+@cython.final
+@cython.cclass
+class Windows:
+    def __init__(self, kind: int, capacity: int) -> None:
+        self.kind = kind
+        self.table = Table(capacity, cython.sizeof(Window), LONGEST_STEPS)
+        self.queues = np.empty((URGENT + 1, capacity), np.int32)  # of slots, by urgency
+        self.samples = np.empty((capacity, SAMPLES, 2), np.uint64)
+
+    def begin_step(self, step: int64_t) -> cython.void:
+        self.step = step
+        scale: cython.int
+        for scale in range(SCALES):
+            self.current[scale] = _position(scale, _serial(scale, step))
+
+    def at(self, slot: cython.int) -> cython.pointer[Window]:
+        return cython.cast(cython.pointer[Window], self.table.slots + slot * self.table.stride)
+
+    def open(self, slot: cython.int, key: cython.pointer[Key]) -> cython.void:
+        memset(self.table.assign(slot, key, self.step) + 1, 0, cython.sizeof(Window) - cython.sizeof(Entry))
+
+    def find_or_open(self, key: cython.pointer[Key], hint: cython.int) -> cython.int:
+        slot: cython.int = self.table.find_near(key, hint)
+        if slot == NONE:
+            slot = self.table.vacancy(self.step)
+            self.open(slot, key)
+        return slot
+
+    def slide(self, window: cython.pointer[Window]) -> cython.void:
+        """Empty the buckets that have come round again since the entity was last active."""
+        if window.entry.last_step == self.step:
+            return
+        scale: cython.int
+        serial: int64_t
+        for scale in range(SCALES):
+            now: int64_t = _serial(scale, self.step)
+            stale: int64_t = max(_serial(scale, window.entry.last_step), now - _ring_size(scale))
+            for serial in range(stale + 1, now + 1):
+                memset(window.buckets[_position(scale, serial)], 0, cython.sizeof(window.buckets[0]))
+        window.entry.last_step = self.step
+
+    def add(self, slot: cython.int, counts: cython.pointer[cython.float], records: uint32_t) -> cython.void:
+        window: cython.pointer[Window] = self.at(slot)
+        window.entry.worth += records if window.entry.worth < 1 << 30 else 0
+        self.slide(window)
+        scale: cython.int
+        for scale in range(SCALES):
+            _accumulate(window.buckets[self.current[scale]], counts)
+
+    def count_once(self, slot: cython.int, counter: cython.int, previous_step: int64_t) -> cython.void:
+        """Count a distinct thing, such as a peer: move it here from the step that last counted it."""
+        window: cython.pointer[Window] = self.at(slot)
+        self.slide(window)
+        scale: cython.int
+        for scale in range(SCALES):
+            previous: int64_t = _serial(scale, previous_step)
+            if _serial(scale, self.step) - previous < _ring_size(scale):
+                old: cython.pointer[cython.float] = window.buckets[_position(scale, previous)]
+                old[counter] -= old[counter] >= 1  # it is missing if the window is younger than the thing
+            window.buckets[self.current[scale]][counter] += 1
+
+    def this_step(self, slot: cython.int, counter: cython.int) -> cython.float:
+        window: cython.pointer[Window] = self.at(slot)
+        return window.buckets[self.current[0]][counter] if window.entry.last_step == self.step else 0
+
+    def mark(self, slot: cython.int, first_ns: int64_t, last_ns: int64_t, count: uint32_t) -> cython.void:
+        """Note records that an incident would count as its own."""
+        window: cython.pointer[Window] = self.at(slot)
+        if window.marked_step != self.step:
+            window.burst.first_ns = first_ns
+            window.burst.count = 0
+            window.last_ns = last_ns
+            if self.step - window.marked_step > PAUSE_STEPS:
+                window.run = window.burst
+            window.marked_step = self.step
+        window.burst.first_ns = min(window.burst.first_ns, first_ns)
+        window.run.first_ns = min(window.run.first_ns, first_ns)
+        window.last_ns = max(window.last_ns, last_ns)
+        window.burst.count += count
+        window.run.count += count
+        window.fresh += count
+
+    def sample(self, slot: cython.int, value: cython.pointer[uint64_t]) -> cython.void:
+        """Keep the last few peers or IDs, for the next row to name."""
+        window: cython.pointer[Window] = self.at(slot)
+        memcpy(cython.address(self.samples[slot, window.samples % SAMPLES, 0]), value, 16)
+        window.samples = window.samples + 1 if window.samples < 2 * SAMPLES - 1 else SAMPLES
+
+    def schedule(self, slot: cython.int, news: uint32_t, notable: cython.bint) -> cython.void:
+        window: cython.pointer[Window] = self.at(slot)
+        window.news = min(window.news + news, cython.cast(uint32_t, URGENT_NEWS))
+        urgency: cython.int = URGENT if window.news == URGENT_NEWS else NOTABLE if notable else ROUTINE
+        if urgency >= window.due:
+            window.due = urgency + 1
+            if not window.entry.lists & 1 << urgency:
+                window.entry.lists |= 1 << urgency
+                self.queues[urgency, self.queued[urgency]] = slot
+                self.queued[urgency] += 1
+
+    def next_due(self) -> int64_t:
+        """The next step after this one at whose end a row may be due."""
+        due: int64_t = INT64_MAX
+        urgency: cython.int
+        for urgency in range(URGENT + 1):
+            if self.queued[urgency]:
+                due = min(due, ((self.step + 1) // _period(urgency) + 1) * _period(urgency) - 1)
+        return due
+
+    def write_due(self, writer: RowWriter, time_ns: int64_t) -> cython.int:
+        urgency: cython.int
+        i: cython.int
+        for urgency in range(URGENT + 1):
+            if (self.step + 1) % _period(urgency):
+                continue
+            for i in range(self.queued[urgency]):
+                slot: cython.int = self.queues[urgency, i]
+                self.at(slot).entry.lists &= ~(1 << urgency)
+                if self.at(slot).due == urgency + 1:
+                    self.write(slot, writer, time_ns)
+            self.queued[urgency] = 0
+        return 0
+
+    def write(self, slot: cython.int, writer: RowWriter, time_ns: int64_t) -> cython.int:
+        window: cython.pointer[Window] = self.at(slot)
+        sums = cython.declare(cython.float[SCALES * COUNTERS])  # type: ignore[index]
+        memset(sums, 0, cython.sizeof(sums))
+        scale: cython.int
+        serial: int64_t
+        for scale in range(SCALES):
+            oldest: int64_t = _serial(scale, self.step) - _ring_size(scale) + 1
+            for serial in range(oldest, _serial(scale, window.entry.last_step) + 1):
+                _accumulate(sums + scale * COUNTERS, window.buckets[_position(scale, serial)])
+        subject: cython.pointer[Subject] = writer.append(sums)
+        subject.step = self.step
+        subject.time_ns = time_ns
+        subject.kind = self.kind
+        subject.key = window.entry.key
+        subject.run = window.run
+        subject.burst = window.burst
+        subject.last_ns = window.last_ns
+        subject.fresh = window.fresh
+        subject.samples = min(window.samples, SAMPLES)
+        memset(subject.sample, 0, cython.sizeof(subject.sample))
+        memcpy(subject.sample, cython.address(self.samples[slot, 0, 0]), 16 * subject.samples)
+        window.fresh = window.news = window.due = window.samples = 0
+        return 0

@@ -1,0 +1,1 @@
+"""Rows, turned into verdicts: forests, and the bundles that carry them."""
