@@ -6,6 +6,7 @@ from features.table cimport Entry, Key, Table
 
 cdef enum:
     SCALES = 3
+    SUMS = SCALES * COUNTERS
     BUCKETS = 10
     LONGEST_STEPS = 600
     SAMPLES = 4

@@ -26,6 +26,7 @@ from cython.cimports.features.windows import (
     ROUTINE,
     SAMPLES,
     SCALES,
+    SUMS,
     URGENT,
     URGENT_NEWS,
     Subject,
@@ -253,7 +254,7 @@ class Windows:
 
     def write(self, slot: cython.int, writer: RowWriter, time_ns: int64_t) -> cython.int:
         window: cython.pointer[Window] = self.at(slot)
-        sums = cython.declare(cython.float[SCALES * COUNTERS])  # type: ignore[index]
+        sums = cython.declare(cython.float[SUMS])
         memset(sums, 0, cython.sizeof(sums))
         scale: cython.int
         serial: int64_t

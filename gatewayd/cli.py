@@ -1,0 +1,84 @@
+"""The command line. A command's module is imported only when it runs, so that `--help` is instant."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from capture.errors import InputError
+from gatewayd import __version__
+from gatewayd.log import log, log_to_stderr
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="gatewayd", description="Finds attacks in IP and CAN traffic. It only listens.")
+    parser.add_argument("--version", action="version", version=f"gatewayd {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, files: str = "") -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        if files:
+            sub.add_argument("files", nargs="+", type=Path, metavar="FILE", help=f"{files}; - is standard input")
+        return sub
+
+    recordings = "a pcap, pcapng or candump file, plain or .gz, .xz or .bz2"
+    demo = command("demo", "watch the daemon find attacks in generated traffic")
+    run = command("run", "watch live interfaces and report incidents")
+    scan = command("scan", "look for attacks in recordings", recordings)
+    learn = command("learn", "learn a vehicle from clean drives", "a candump log")
+    features = command("features", "export the feature rows of recordings", recordings)
+
+    demo.add_argument("--seed", type=_natural, default=0, help="picks the traffic (default: 0)")
+    run.add_argument("-c", "--config", type=Path, help="a YAML config")
+    run.add_argument("-i", "--interface", action="append", default=[], help="an IP interface; may be repeated")
+    run.add_argument("--can", action="append", default=[], metavar="CHANNEL", help="a SocketCAN channel; likewise")
+    run.add_argument("--state-dir", type=Path, metavar="DIR", help="where incidents are stored")
+    learn.add_argument("-o", "--output", type=Path, required=True, metavar="BASELINE")
+    features.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .csv or .parquet file")
+    for sub in (run, scan, features):
+        sub.add_argument("--baseline", type=Path, help="from `gatewayd learn`, for CAN")
+    for sub in (run, scan):
+        sub.add_argument(
+            "--model", type=Path, action="append", default=[], metavar="BUNDLE", help="replaces its domain's default"
+        )
+    for sub in (demo, scan):
+        sub.add_argument("--format", choices=("text", "json"), type=str.lower, default="text")
+    run.add_argument("--format", choices=("text", "json"), type=str.lower, help="default: text on a terminal, else json")
+    return parser
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start an idle, spinning thread on every core
+    log_to_stderr()
+    try:
+        complete: bool = importlib.import_module(f"gatewayd.commands.{arguments.command}").main(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        log.error("%s", error)
+        return BAD_INPUT
+    except BrokenPipeError:  # as in `gatewayd scan ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:
+        log.error("%s", error)
+        return FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return DONE if complete else BAD_INPUT

@@ -1,0 +1,169 @@
+"""Gathers verdicts into incidents that open, update and close.
+
+Deadlines are counted in the extractor's steps, which never go back, so events depend only on the records.
+"""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.subjects import Parties, parties
+from gatewayd.families import Family, family_of
+from runtime.bundle import Bundle
+from runtime.verdicts import Verdict, explain
+
+Event: TypeAlias = dict[str, Any]
+
+SCHEMA = 1
+MAX_OPEN = 1024  # on one source and bus
+MAX_NAMED = 16  # addresses or IDs in each list
+MAX_SUBJECTS = 256  # windows whose records one incident counts exactly
+QUIET_S = {"ip": 30, "can": 5}  # without a verdict, until it closes; more for an attack that pauses
+LONGEST_QUIET_S = 300
+FIRST_UPDATE_S, LONGEST_UPDATE_S = 5, 300
+
+
+@dataclass
+class Incident:
+    id: str
+    family: Family
+    detected_ns: int
+    start_ns: int
+    opened_step: int
+    last_step: int
+    quiet_steps: int
+    end_ns: int = 0
+    seq: int = 0
+    announced_step: int = 0
+    score: float = 0.0
+    why: list[dict[str, Any]] = field(default_factory=list)
+    who: Parties = field(default_factory=Parties)
+    counts: Counter[str] = field(default_factory=Counter)  # by kind: each kind's windows see the same records
+    peaks: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # by kind
+    counted: dict[bytes, tuple[int, int]] = field(default_factory=dict)  # each subject's run at its last verdict
+
+    @property
+    def deadline(self) -> int:
+        return self.last_step + self.quiet_steps
+
+
+class IncidentTracker:
+    """The open incidents of one source and bus. `origin` holds the fields that all their events share."""
+
+    def __init__(self, bundle: Bundle, origin: dict[str, str]) -> None:
+        self.refused = 0  # verdicts that found MAX_OPEN incidents open
+        self._bundle = bundle
+        self._origin = origin
+        self._steps_per_s = 10**9 // bundle.schema.step_ns
+        self._open: dict[tuple[object, ...], Incident] = {}
+        self._checked_step = 0
+
+    def add(self, verdict: Verdict) -> list[Event]:
+        step = int(verdict.subject["step"])
+        events = self.close_before(step)
+        family = family_of(self._bundle.schema.domain, verdict.family)
+        who = parties(self._bundle.schema.domain, verdict.subject)
+        key = (family.group, *(getattr(who, name) for name in family.keyed_on))
+        incident = self._open.get(key)
+        if incident is None:
+            if len(self._open) == MAX_OPEN:
+                self.refused += 1
+                return events
+            incident = self._open[key] = self._begin(key, family, verdict)
+        graver = family.rank > incident.family.rank
+        if graver or not incident.seq:
+            incident.family, incident.why = family, explain(self._bundle, verdict)
+        self._absorb(incident, verdict, who)
+        # Updates thin out as an incident ages: a day-long flood takes about 300 messages.
+        age = incident.announced_step - incident.opened_step
+        interval = min(max(age, FIRST_UPDATE_S * self._steps_per_s), LONGEST_UPDATE_S * self._steps_per_s)
+        if graver or not incident.seq or step - incident.announced_step >= interval:
+            incident.announced_step = step
+            events.append(self._event(incident, "updated" if incident.seq else "open"))
+        return events
+
+    def close_before(self, step: int) -> list[Event]:
+        if step == self._checked_step:
+            return []
+        self._checked_step = step
+        over = [key for key, incident in self._open.items() if incident.deadline < step]
+        over.sort(key=lambda key: self._open[key].deadline)
+        return [self._event(self._open.pop(key), "closed") for key in over]
+
+    def close_all(self) -> list[Event]:
+        return self.close_before(2**63)
+
+    def _begin(self, key: tuple[object, ...], family: Family, verdict: Verdict) -> Incident:
+        step, now_ns = int(verdict.subject["step"]), int(verdict.subject["time_ns"])
+        start_ns, _ = _onset(family, verdict.subject)
+        name = repr((self._origin, key, start_ns, now_ns)).encode()
+        build_up = (now_ns - start_ns) // self._bundle.schema.step_ns
+        quiet = max(QUIET_S[self._bundle.schema.domain] * self._steps_per_s, build_up)
+        return Incident(hashlib.blake2s(name, digest_size=10).hexdigest(), family, now_ns, start_ns, step, step, quiet)
+
+    def _absorb(self, incident: Incident, verdict: Verdict, who: Parties) -> None:
+        subject, kind = verdict.subject, verdict.detector.kind
+        step = int(subject["step"])
+        pause = step - incident.last_step
+        incident.quiet_steps = min(max(incident.quiet_steps, 3 * pause), LONGEST_QUIET_S * self._steps_per_s)
+        incident.last_step = step
+        incident.end_ns = max(incident.end_ns, incident.start_ns, int(subject["last_ns"]))
+        incident.score = max(incident.score, verdict.score)
+        incident.peaks[kind] = np.fmax(incident.peaks.get(kind, verdict.row), verdict.row)
+        incident.who = Parties(
+            *(tuple(dict.fromkeys(old + new))[:MAX_NAMED] for old, new in zip(incident.who, who, strict=True))
+        )
+        name = kind.encode() + subject["key"].tobytes()
+        run_ns, run_count = subject["run"].item()
+        if name in incident.counted:
+            last_run_ns, last_count = incident.counted[name]
+            incident.counts[kind] += run_count - (last_count if run_ns == last_run_ns else 0)
+        elif len(incident.counted) < MAX_SUBJECTS:
+            incident.counts[kind] += _onset(incident.family, subject)[1]
+        else:
+            incident.counts[kind] += int(subject["fresh"])
+            return
+        incident.counted[name] = run_ns, run_count
+
+    def _event(self, incident: Incident, state: str) -> Event:
+        incident.seq += 1
+        peaks = {
+            f"{kind}.{column.name}": value
+            for kind, row in incident.peaks.items()
+            for column, value in zip(self._bundle.schema.columns, row.tolist(), strict=True)
+        }
+        return {
+            "type": "incident",
+            "schema": SCHEMA,
+            "id": incident.id,
+            "seq": incident.seq,
+            "state": state,
+            **self._origin,
+            "domain": self._bundle.schema.domain,
+            "family": incident.family.name,
+            "severity": incident.family.severity,
+            "score": round(incident.score, 4),
+            "start": seconds(incident.start_ns),
+            "detected": seconds(incident.detected_ns),
+            "end": seconds(incident.end_ns),
+            **{name: list(values) for name, values in incident.who._asdict().items()},
+            "count": max(incident.counts.values()),
+            "model": self._bundle.label,
+            "summary": incident.family.describe(incident.who, peaks),
+            "why": incident.why,
+        }
+
+
+def seconds(time_ns: int) -> float:
+    return time_ns // 1000 / 1e6
+
+
+def _onset(family: Family, subject: np.void) -> tuple[int, int]:
+    """When the attack began, and its records so far. An entity that was busy long before gives only its last step."""
+    recent = subject["time_ns"] - subject["run"]["first_ns"] <= family.build_up_s * 10**9
+    first_ns, count = subject["run" if recent else "burst"].item()
+    return first_ns, count

@@ -1,0 +1,90 @@
+"""The way of a record through gatewayd, with no I/O: `run`, `scan` and `demo` all use this.
+
+    batch -> RowStream -> rows -> judge -> verdicts -> IncidentTracker -> events
+
+Time comes from the records, or from `advance` on a silent link. How they are cut into batches changes nothing.
+"""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capture.batch import Batch, Domain
+from capture.errors import InputError
+from features.baseline import Baseline
+from features.ip import DEFAULT_HOSTS
+from features.stream import RowStream
+from gatewayd.incidents import Event, IncidentTracker
+from runtime.bundle import Bundle
+from runtime.verdicts import judge
+
+DEFAULT_MODELS = Path(__file__).parent / "models"
+
+
+class Pipeline:
+    """For one source. Every method that moves time on returns the events that came of it."""
+
+    def __init__(
+        self, gateway: str, source: str, bundle: Bundle, baseline: Baseline | None = None, hosts: int = DEFAULT_HOSTS
+    ) -> None:
+        self.windows_scored = 0
+        self._origin = {"gateway": gateway, "source": source}
+        self._bundle = bundle
+        self._stream = RowStream(bundle.schema.domain, self._score, baseline, hosts)
+        self._trackers: dict[str, IncidentTracker] = {}
+        self._events: list[Event] = []
+
+    def feed(self, batch: Batch) -> list[Event]:
+        if batch.bus not in self._trackers:
+            origin = self._origin | ({"bus": batch.bus} if batch.bus else {})
+            self._trackers[batch.bus] = IncidentTracker(self._bundle, origin)
+        self._stream.feed(batch)
+        return self._collect()
+
+    def advance(self, now_ns: int) -> list[Event]:
+        self._stream.advance(now_ns)
+        return self._collect()
+
+    def finish(self) -> list[Event]:
+        self._stream.finish()
+        return self._collect() + [event for tracker in self._trackers.values() for event in tracker.close_all()]
+
+    def _score(self, bus: str, rows: NDArray[np.float32], subjects: NDArray[np.void]) -> None:
+        self.windows_scored += len(rows)
+        for verdict in judge(self._bundle, rows, subjects):
+            self._events += self._trackers[bus].add(verdict)
+
+    def _collect(self) -> list[Event]:
+        events, self._events = self._events, []
+        for bus, tracker in self._trackers.items():
+            events += tracker.close_before(self._stream.extractors[bus].step)
+        return events
+
+    @property
+    def buses(self) -> list[str]:
+        return list(self._trackers)
+
+    def overflows(self) -> Counter[str]:
+        """How often each cap was reached, or the clock was set back. docs/architecture.md lists them."""
+        totals = Counter(verdicts_refused=sum(tracker.refused for tracker in self._trackers.values()))
+        for extractor in self._stream.extractors.values():
+            totals.update(extractor.overflows())
+        return +totals
+
+
+class Models:
+    """The bundle for each domain: the user's where one is given, else the default, loaded when first needed."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._bundles: dict[Domain, Bundle] = {}
+        for path in paths:
+            bundle = Bundle.load(path)
+            if self._bundles.setdefault(bundle.schema.domain, bundle) is not bundle:
+                raise InputError(f"{path}: a second model for {bundle.schema.domain}; give one for each domain")
+
+    def __getitem__(self, domain: Domain) -> Bundle:
+        if domain not in self._bundles:
+            self._bundles[domain] = Bundle.load(DEFAULT_MODELS / f"{domain}.bundle")
+        return self._bundles[domain]

@@ -1,0 +1,131 @@
+"""Reads YAML into dataclasses. A field's type, default, range and help are declared once, with `setting`.
+
+It works on YAML's nodes, so every error names its line, and text such as `0123` or `no` stays as it was typed.
+"""
+
+import dataclasses
+import difflib
+import os
+import types
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import yaml
+
+from capture.errors import InputError
+
+MAX_FILE_BYTES = 1 << 20
+MAX_LIST_ITEMS = 64
+NULL_TAG = "tag:yaml.org,2002:null"
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+T = TypeVar("T")
+
+
+class SettingError(Exception):
+    """Raised by a dataclass's own checks, for the reader to give it a line."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def setting(about: str, default: Any = dataclasses.MISSING, within: tuple[float, float] | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"about": about, "within": within})
+
+
+def read_settings(path: Path, kind: type[T]) -> T:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_FILE_BYTES >> 20} MiB")
+        root = yaml.compose(content, yaml.SafeLoader)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}:{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path}: not YAML text in UTF-8, or nested too deeply") from error
+    if root is None:
+        raise InputError(f"{path}: the file is empty; it needs at least `sources`")
+    settings: T = _Reader(path).value(root, kind, "the config")
+    return settings
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def error(self, node: yaml.Node, message: str) -> InputError:
+        return InputError(f"{self._path}:{node.start_mark.line + 1}: {message}")
+
+    def value(self, node: yaml.Node, kind: Any, name: str) -> Any:
+        if isinstance(kind, types.UnionType):  # X | None
+            kind = get_args(kind)[0]
+        if dataclasses.is_dataclass(kind):
+            return self.section(node, kind, name)
+        if get_origin(kind) is tuple:
+            if not isinstance(node, yaml.SequenceNode) or len(node.value) > MAX_LIST_ITEMS:
+                raise self.error(node, f"{name} must be a list of at most {MAX_LIST_ITEMS}, each begun with `- `")
+            return tuple(self.value(item, get_args(kind)[0], f"an item of {name}") for item in node.value)
+        if get_origin(kind) is dict:
+            return {key.value: self.plain(value, key.value) for key, value in self.pairs(node, name)}
+        return self.scalar(node, kind, name)
+
+    def pairs(self, node: yaml.Node, name: str) -> list[tuple[yaml.Node, yaml.Node]]:
+        if not isinstance(node, yaml.MappingNode) or any(not isinstance(key.value, str) for key, _ in node.value):
+            raise self.error(node, f"{name} must be made of `key: value` pairs")
+        return list(node.value)
+
+    def section(self, node: yaml.Node, kind: Any, name: str) -> Any:
+        fields = {field.name: field for field in dataclasses.fields(kind)}
+        keys: dict[str, yaml.Node] = {}
+        values = {}
+        for key_node, value_node in self.pairs(node, name):
+            key = key_node.value.lower().replace("-", "_")
+            if key not in fields:
+                nearest = difflib.get_close_matches(key[:64], fields, 1, 0)[0]
+                raise self.error(key_node, f"unknown key `{key_node.value[:64]}`; did you mean `{nearest}`?")
+            if keys.setdefault(key, key_node) is not key_node:
+                raise self.error(key_node, f"`{key}` is already set on line {keys[key].start_mark.line + 1}")
+            if value_node.tag != NULL_TAG:
+                values[key] = self.value(value_node, fields[key].type, f"`{key}`")
+                within = fields[key].metadata["within"]
+                if within and not within[0] <= values[key] <= within[1]:
+                    raise self.error(value_node, f"`{key}` must be from {within[0]:,} to {within[1]:,}")
+        for key, field in fields.items():
+            if key not in values and field.default is dataclasses.MISSING:
+                raise self.error(keys.get(key, node), f"{name} needs `{key}`")
+        try:
+            return kind(**values)
+        except SettingError as error:
+            raise self.error(keys.get(error.key, node), str(error)) from error
+
+    def scalar(self, node: yaml.Node, kind: Any, name: str) -> Any:
+        text = node.value
+        if not isinstance(text, str) or not text.isprintable() or not text:
+            raise self.error(node, f"{name} must be a single value on one line")
+        if kind is str:
+            return text
+        if kind is Path:
+            return self._path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for an unknown user)
+        if kind is bool or get_origin(kind) is Literal:
+            choices = BOOLEANS if kind is bool else {choice: choice for choice in get_args(kind)}
+            if text.lower() not in choices:
+                raise self.error(node, f"{name} must be one of {', '.join(choices)}, not `{text}`")
+            return choices[text.lower()]
+        try:
+            return kind(text)
+        except ValueError:
+            number = "a whole number" if kind is int else "a number with a decimal point"
+            raise self.error(node, f"{name} must be {number}, not `{text}`") from None
+
+    def plain(self, node: yaml.Node, name: str) -> Any:
+        """A value of whatever type YAML gives it."""
+        self.scalar(node, str, f"`{name}`")
+        try:
+            return yaml.SafeLoader("").construct_object(node)
+        except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+            raise self.error(node, f"`{name}` is no value that YAML can read; put it in quotes") from error

@@ -1,0 +1,1 @@
+"""Trains models. Needs the `train` extra; the daemon never imports this."""

@@ -1,0 +1,91 @@
+"""The public recordings in the data folder: which are used for what, their labels, and their CAN layouts."""
+
+import csv
+import lzma
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from capture.batch import Records
+from capture.records import FRAME
+from capture.recording import Recording
+from features.baseline import EXTENDED_BIT
+from gatewayd.synthetic.episode import Episode
+from gatewayd.synthetic.vehicle import make_frames
+
+# Whole networks are held out. Validation networks guided the design; test networks are only ever scored.
+# hcrl-iot and mqttset must also stay out of training for their terms, which are academic or non-commercial.
+VALIDATION_NETWORKS = {"smart-home-gateway", "cicids2017", "kitsune", "ctu-2026", "home-2011", "lemay-scada"}
+TEST_NETWORKS = {"westermo", "fit-iot", "hcrl-iot", "mqttset"}
+
+
+@dataclass
+class Capture:
+    path: Path
+    network: str
+    episodes: list[Episode] = field(default_factory=list)
+
+    @property
+    def role(self) -> str:
+        if self.network in TEST_NETWORKS:
+            return "test"
+        return "validation" if self.network in VALIDATION_NETWORKS else "training"
+
+
+def ip_captures(data: Path) -> list[Capture]:
+    captures: dict[str, Capture] = {}
+    with (data / "pcap/labels.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            capture = captures.setdefault(row["file"], Capture(data / "pcap" / row["file"], row["network"]))
+            if row["family"] != "Benign":
+                attackers, victims = (
+                    tuple(name for name in row[column].split(";") if "." in name)
+                    for column in ("attacker_addresses", "victim_addresses")
+                )
+                kind = "source" if "/" in "".join(victims) else "pair"
+                if row["family"] in ("DoS", "DDoS") and (not attackers or "/" in attackers[0]):
+                    kind = "destination"
+                times = float(row["start"]), float(row["end"])
+                capture.episodes.append(Episode(row["family"], kind, *times, attackers, victims))
+    return list(captures.values())
+
+
+# Each layout gives a line's time in seconds, ID and payload, both in hexadecimal.
+Layout = Callable[[list[str]], tuple[float, str, str]]
+LAYOUTS: dict[str, tuple[str, Layout]] = {
+        "daga": (",", lambda c: (float(c[0]), c[1], c[3])),
+        "can-train-and-test": (",", lambda c: (float(c[0]), c[1], c[2])),
+        "recan": (",", lambda c: (float(c[0]), c[2], f"{int(c[4] or '0', 2):0{2 * int(c[3])}x}"[: 2 * int(c[3])])),
+        "ipace": (",", lambda c: (int(c[0]) / 1e6, c[1], "".join(c[6 : 6 + int(c[5])]))),
+        "leaf": ("\t", lambda c: (int(c[4]) / 1e3, c[6], "".join(c[8:]).replace("0x", ""))),
+}
+
+# Clean drives, by vehicle. The vehicles with recorded attacks are all held out.
+TRAINING_DRIVES = {
+    "Volvo V40": [("daga/clean_V40_03.csv.xz", "daga")],
+    "CrySyS car": [("crysys/S-1-1-benign.log.xz", "candump")],
+    "Alfa Romeo Giulia": [("recan/giulia_exp2.csv.xz", "recan"), ("recan/giulia_exp3.csv.xz", "recan")],
+    "Isuzu M55": [("recan/isuzu_m55_exp1.csv.xz", "recan")],
+    "Jaguar I-PACE": [("ev-logs/ipace_on_off.csv.xz", "ipace"), ("ev-logs/ipace_turn_on.csv.xz", "ipace")],
+    "Nissan Leaf": [("ev-logs/leaf_ze0_24kwh.log.xz", "leaf")],
+}
+
+
+def can_frames(data: Path, name: str, layout: str) -> Records:
+    """A whole drive, with its times counted from its first frame."""
+    if layout == "candump":
+        with Recording(data / "can" / name) as recording:
+            frames = np.concatenate([batch.records.copy() for batch in recording], dtype=FRAME)
+    else:
+        delimiter, read = LAYOUTS[layout]
+        with lzma.open(data / "can" / name, "rt", encoding="utf-8", newline="") as file:
+            lines = [read(cells) for cells in csv.reader(file, delimiter=delimiter) if cells[0][0].isdigit()]
+        times_s, id_texts, payload_texts = zip(*lines, strict=True)
+        ids = np.array([int(text, 16) for text in id_texts])
+        payloads = [bytes.fromhex(text) for text in payload_texts]
+        padded = np.array(payloads, "S8").view(np.uint8).reshape(-1, 8)
+        frames = make_frames(times_s, ids + (ids > 0x7FF) * EXTENDED_BIT, padded, list(map(len, payloads)))
+    frames["time_ns"] -= frames["time_ns"][0]
+    return frames

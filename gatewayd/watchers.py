@@ -1,0 +1,184 @@
+"""One watcher for each source, on a thread of its own: it reads, runs the pipeline, and passes events on."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from capture.batch import Batch, Domain
+from capture.errors import InputError
+from capture.live import LiveSource
+from capture.recording import Recording
+from features.baseline import Baseline
+from gatewayd.config import Source
+from gatewayd.health import NO_BASELINE, OVERFLOW_WORDS, health_event
+from gatewayd.incidents import Event
+from gatewayd.pipeline import Models, Pipeline
+
+READ_TIMEOUT_S = 0.25
+DELIVERY_MARGIN_NS = 200_000_000  # a record may be this long on its way; a silent link's clock runs that far behind
+REOPEN_S = 2.0
+LOSS_CHECK_S, LOSS_REPORT_S = 1.0, 60.0
+REPLAY_TICK_S = 0.02
+LONGEST_REPLAYED_SILENCE_NS = 300 * 10**9
+
+Emit = Callable[[list[Event]], None]
+
+
+class Watcher(ABC):
+    """Making one opens its source, so that a fault in the config shows at start."""
+
+    def __init__(self, gateway: str, source: Source, domain: Domain, buses: list[str], models: Models, emit: Emit) -> None:
+        self.source = source
+        self._gateway = gateway
+        self._emit = emit
+        baseline = Baseline.load(source.baseline).fitted_to(buses) if source.baseline else None
+        self._pipeline = Pipeline(gateway, source.label, models[domain], baseline, source.hosts)
+        self._covered = {"", *(baseline.buses if baseline else ())}
+        self._reported: Counter[str] = Counter()
+
+    def run(self, halt: threading.Event) -> None:
+        self._watch(halt)
+        self._emit(self._pipeline.finish())
+        self._report_losses(Counter())
+
+    @abstractmethod
+    def _watch(self, halt: threading.Event) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _feed(self, batch: Batch) -> None:
+        if batch.bus not in self._covered:
+            self._covered.add(batch.bus)
+            self._report("no_baseline", f"{batch.bus} {NO_BASELINE}")
+        self._emit(self._pipeline.feed(batch))
+
+    def _report(self, kind: str, summary: str, **details: object) -> None:
+        self._emit([health_event(self._gateway, self.source.label, kind, summary, **details)])
+
+    def _report_losses(self, losses: Counter[str]) -> bool:
+        """These, and the pipeline's overflows since the last call. Returns whether there were any."""
+        overflows = self._pipeline.overflows()
+        news = +losses + Counter({name: (overflows - self._reported)[name] for name in OVERFLOW_WORDS})
+        self._reported = overflows
+        if news:
+            words = [f"{count:,} {OVERFLOW_WORDS.get(name, name.replace('_', ' '))}" for name, count in news.items()]
+            self._report("loss", "; ".join(words), counts=news)
+        return bool(news)
+
+
+class LiveWatcher(Watcher):
+    def __init__(self, gateway: str, source: Source, models: Models, emit: Emit) -> None:
+        buses = [source.can.channel] if source.can else []
+        super().__init__(gateway, source, "can" if source.can else "ip", buses, models, emit)
+        self._capture: LiveSource | None = self._open()
+        self._fault = ""
+        self._clock_offset_ns: int | None = None  # the source's clock, less the machine's monotonic one
+        self._losses: Counter[str] = Counter()
+        self._check_at = self._report_at = 0.0
+
+    def close(self) -> None:
+        if self._capture:
+            self._capture.close()
+            self._capture = None
+
+    def _open(self) -> LiveSource:
+        source = self.source
+        if source.can:
+            from capture.bus import BusCapture
+
+            return BusCapture(source.can.interface, source.can.channel, source.can.bus_arguments())
+        from capture.interface import RingCapture, ScapyCapture
+
+        backend = RingCapture if source.backend == "ring" else ScapyCapture
+        return backend(source.interface or "", source.filter, source.promiscuous, source.buffer_mb << 20)
+
+    def _watch(self, halt: threading.Event) -> None:
+        while not halt.is_set():
+            try:
+                self._capture = self._capture or self._open()
+                self._read(self._capture, READ_TIMEOUT_S)
+                self._set_fault("")
+            except InputError as error:
+                self.close()
+                self._set_fault(str(error))
+                self._let_time_pass()
+                halt.wait(REOPEN_S)
+        if self._capture:  # what the kernel still holds
+            with suppress(InputError):
+                self._read(self._capture, DELIVERY_MARGIN_NS / 1e9)
+            self._report_losses(self._losses + Counter(self._capture.losses()))
+
+    def _read(self, capture: LiveSource, timeout_s: float) -> None:
+        batch = capture.read(timeout_s)
+        if len(batch.records):
+            self._clock_offset_ns = int(batch.records["time_ns"][-1]) - time.monotonic_ns()
+            self._feed(batch)
+        else:
+            self._let_time_pass()
+        if (now := time.monotonic()) >= self._check_at:
+            self._check_at = now + LOSS_CHECK_S
+            self._losses.update(capture.losses())
+            if now >= self._report_at and self._report_losses(self._losses):
+                self._losses.clear()
+                self._report_at = now + LOSS_REPORT_S
+
+    def _let_time_pass(self) -> None:
+        """By the source's own clock, which for a CAN adapter need not be the machine's."""
+        if self._clock_offset_ns is not None:
+            self._emit(self._pipeline.advance(time.monotonic_ns() + self._clock_offset_ns - DELIVERY_MARGIN_NS))
+
+    def _set_fault(self, fault: str) -> None:
+        if fault != self._fault:
+            self._fault = fault
+            self._report(*(("blind", f"not watching: {fault}") if fault else ("recovered", "watching again")))
+
+
+class ReplayWatcher(Watcher):
+    def __init__(self, gateway: str, source: Source, path: Path, models: Models, emit: Emit) -> None:
+        self.recording = Recording(path)
+        super().__init__(gateway, source, self.recording.domain, self.recording.first_buses, models, emit)
+        self._last: dict[str, tuple[int, float]] = {}  # each bus's last record: its time, and when it was due
+
+    def close(self) -> None:
+        self.recording.close()
+
+    def _watch(self, halt: threading.Event) -> None:
+        for batch in self.recording:
+            if self.source.speed:
+                self._pace(batch, halt)
+            else:
+                self._feed(batch)
+            if halt.is_set():
+                return
+        self._emit(self._pipeline.finish())
+        for fault in self.recording.faults():
+            self._report("loss", fault)
+        self._report("finished", f"replayed {self.recording.records:,} records", records=self.recording.records)
+
+    def _pace(self, batch: Batch, halt: threading.Event) -> None:
+        """Feed each record when its time comes. A step back takes no time, and a long silence is cut short."""
+        times_ns = batch.records["time_ns"]
+        last_ns, last_due_s = self._last.get(batch.bus, (times_ns[0], time.monotonic()))
+        gaps_ns = np.clip(np.diff(times_ns, prepend=last_ns), 0, LONGEST_REPLAYED_SILENCE_NS)
+        due_s = last_due_s + np.cumsum(gaps_ns) / 1e9 / self.source.speed
+        self._last[batch.bus] = times_ns[-1], due_s[-1]
+        done = 0
+        while not halt.is_set():
+            now_s = time.monotonic()
+            ready = int(np.searchsorted(due_s, now_s, "right"))
+            if ready > done:
+                self._feed(Batch(batch.records[done:ready], batch.bus))
+                done = ready
+            if done == len(due_s):
+                break
+            if not batch.bus:  # with several buses, another's earlier frames may be still to come
+                ahead_ns = 1 + int((due_s[done] - now_s) * self.source.speed * 1e9)
+                self._emit(self._pipeline.advance(int(times_ns[done]) - ahead_ns))
+            halt.wait(REPLAY_TICK_S)
