@@ -1,4 +1,4 @@
-"""Scores the shipped models on recorded traffic: `python -m benchmarks.detection DATA_FOLDER [--role ROLE]`.
+"""Scores the shipped models on held-out traffic: `python -m benchmarks.detection DATA_FOLDER [--role ROLE]`.
 
 An attack is found if an incident overlaps it in time and names its attacker, victim or CAN ID. An incident that
 matches no labelled attack is false, even in the unlabelled background of an attack's recording.
@@ -6,6 +6,7 @@ matches no labelled attack is false, even in the unlabelled background of an att
 
 import argparse
 import ipaddress
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +14,17 @@ from pathlib import Path
 import numpy as np
 
 from capture.batch import Batch, Records
-from capture.recording import Recording
 from features.baseline import EXTENDED_BIT, Baseline, id_text
 from features.learner import BusLearner
 from gatewayd.incidents import Event
 from gatewayd.pipeline import Models, Pipeline
 from gatewayd.synthetic.episode import Episode
 from gatewayd.training import corpus
+from gatewayd.training.scenes import Scene, edited_drives, generated_networks, recorded_networks
+from runtime.bundle import Bundle
 
 SAME_FAMILY = {"DDoS": "DoS", "Mirai": "Recon"}
+TALLIED = ("scenes", "attacks", "found", "right_family", "incidents", "false")
 WIDE = EXTENDED_BIT
 
 
@@ -43,6 +46,7 @@ ROAD_A = (("road/correlated_signal_attack_1.log.xz", 9.1), ("road/fuzzing_attack
 ROAD_B = (("road/reverse_light_off_attack_1.log.xz", 16.6), ("road/fuzzing_attack_2.log.xz", 11.3))
 TRUCK = (("j1939-csu/normal.log.xz", 30.0),)
 IMPALA = "can-train-and-test/DoS-1.csv.xz"
+CLEAN = {"validation": (IMPALA, "can-train-and-test", 12.0), "test": (TRUCK[0][0], "candump", 0.0)}
 DRIVES = (
     Drive("validation", "road/correlated_signal_attack_1.log.xz", ROAD_B, "Injection", (9.19, 30.05), 0x6E0),
     Drive("validation", "road/correlated_signal_attack_2.log.xz", ROAD_B, "Injection", (6.83, 28.23), 0x6E0),
@@ -58,49 +62,34 @@ DRIVES = (
 )
 
 
-@dataclass(frozen=True)
-class Result:
-    name: str
-    hours: float
-    episodes: list[Episode]
-    incidents: list[Event]
-
-
-def incidents_in(pipeline: Pipeline, batches: Iterable[Batch]) -> tuple[float, list[Event]]:
-    """With the hours recorded, leaving out gaps of over a day."""
-    events: list[Event] = []
-    times = []
-    for batch in batches:
-        events += pipeline.feed(batch)
-        times.append(batch.records["time_ns"].copy())
-    gaps_s = np.diff(np.concatenate(times)) / 1e9
-    closed = [event for event in events + pipeline.finish() if event["state"] == "closed"]
-    return float(gaps_s[np.abs(gaps_s) < 86400].sum() / 3600), closed
-
-
-def ip_results(data: Path, role: str, models: Models) -> Iterator[Result]:
-    for capture in corpus.ip_captures(data):
-        if capture.role == role:
-            with Recording(capture.path) as recording:
-                hours, incidents = incidents_in(Pipeline("", "", models["ip"]), recording)
-            yield Result(str(capture.path.relative_to(data)), hours, capture.episodes, incidents)
-
-
-def can_results(data: Path, role: str, models: Models, learn: bool) -> Iterator[Result]:
-    def frames(drive: Drive, file: str, since_s: float, until_s: float) -> Records:
-        whole = corpus.can_frames(data, file, drive.layout)
-        return whole[(whole["time_ns"] >= since_s * 1e9) & (whole["time_ns"] < until_s * 1e9)]
-
+def recorded_drives(data: Path, role: str, learn: bool) -> Iterator[Scene]:
     for drive in DRIVES:
         if drive.role == role:
             learner = BusLearner()
             for file, until_s in drive.clean:
                 learner.next_recording()
-                learner.feed(frames(drive, file, 0, until_s))
-            pipeline = Pipeline("", "", models["can"], Baseline({"": learner.baseline()}) if learn else None)
-            hours, incidents = incidents_in(pipeline, [Batch(frames(drive, drive.file, drive.since_s, np.inf))])
-            episode = Episode(drive.family, "", *drive.attack_s, tag=drive.tag)
-            yield Result(f"can/{drive.file}", hours, [episode], incidents)
+                learner.feed(_frames(data, file, drive.layout, 0, until_s))
+            batches = [Batch(_frames(data, drive.file, drive.layout, drive.since_s))]
+            episodes = [Episode(drive.family, "", *drive.attack_s, tag=drive.tag)]
+            yield Scene(f"can/{drive.file}", batches, episodes, Baseline({"": learner.baseline()}) if learn else None, True)
+
+
+def _frames(data: Path, file: str, layout: str, since_s: float, until_s: float = np.inf) -> Records:
+    whole = corpus.can_frames(data, file, layout)
+    return whole[(whole["time_ns"] >= since_s * 1e9) & (whole["time_ns"] < until_s * 1e9)]
+
+
+def watch(scene: Scene, bundle: Bundle) -> tuple[float, list[Event]]:
+    """The hours in it, leaving out silences of over an hour, and its incidents."""
+    pipeline = Pipeline("", "", bundle, scene.baseline)
+    events: list[Event] = []
+    times = [np.empty(0, np.int64)]
+    for batch in scene.batches:
+        events += pipeline.feed(batch)
+        times.append(batch.records["time_ns"].copy())
+    gaps_s = np.diff(np.concatenate(times)) / 1e9
+    closed = [event for event in events + pipeline.finish() if event["state"] == "closed"]
+    return float(gaps_s[np.abs(gaps_s) < 3600].sum() / 3600), closed
 
 
 def matches(incident: Event, episode: Episode) -> bool:
@@ -114,38 +103,47 @@ def matches(incident: Event, episode: Episode) -> bool:
     return names(incident["src"], episode.attackers) or (not episode.attackers and names(incident["dst"], episode.victims))
 
 
-def report(title: str, results: Iterable[Result]) -> None:
+def report(title: str, scenes: Iterable[Scene], bundle: Bundle) -> None:
+    """A line for each recorded attack and false incident, or for each sort of generated scene, then the totals."""
     print(f"\n{title}")
-    attacks = found = right = raised = false = 0
+    tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     hours = 0.0
-    for result in results:
-        hours += result.hours
-        for episode in result.episodes:
-            hits = [incident for incident in result.incidents if matches(incident, episode)]
+    for scene in scenes:
+        scene_hours, incidents = watch(scene, bundle)
+        hours += scene_hours
+        tally = tallies["" if scene.recorded else scene.name]
+        tally.update(scenes=1)
+        for episode in scene.episodes:
+            hits = [incident for incident in incidents if matches(incident, episode)]
             families = [incident["family"] for incident in hits]
-            attacks, found, raised = attacks + 1, found + bool(hits), raised + len(hits)
-            right += SAME_FAMILY.get(episode.family, episode.family) in (SAME_FAMILY.get(f, f) for f in families)
-            delay = f"after {min(hit['detected'] for hit in hits) - episode.start_s:.2f} s" if hits else "MISSED"
-            print(f"  {result.name:50} {episode.family:11} {' '.join(families):12} {delay}")
-        for incident in result.incidents:
-            if not any(matches(incident, episode) for episode in result.episodes):
-                false += 1
-                print(f"  {result.name:50} FALSE       {incident['family']:12} {incident['summary']}")
-    print(f"  {found} of {attacks} found, {right} with the right family, in {raised} incidents; ", end="")
-    print(f"{false} false incidents in {hours:,.2f} hours")
+            right = SAME_FAMILY.get(episode.family, episode.family) in (SAME_FAMILY.get(f, f) for f in families)
+            tally.update(attacks=1, found=int(bool(hits)), right_family=int(right), incidents=len(hits))
+            if scene.recorded:
+                delay = f"after {min(hit['detected'] for hit in hits) - episode.start_s:.2f} s" if hits else "MISSED"
+                print(f"  {scene.name:50} {episode.family:11} {' '.join(families):12} {delay}")
+        for incident in incidents:
+            if not any(matches(incident, episode) for episode in scene.episodes):
+                tally.update(false=1)
+                if scene.recorded:
+                    print(f"  {scene.name:50} FALSE       {incident['family']:12} {incident['summary']}")
+    lines = {name: tally for name, tally in tallies.items() if name}
+    for name, tally in (lines | {f"all, {hours:,.2f} hours": sum(tallies.values(), Counter())}).items():
+        print(f"  {name:22}", ", ".join(f"{key.replace('_', ' ')} {tally[key]}" for key in TALLIED))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Scores the shipped models on recorded traffic.")
+    parser = argparse.ArgumentParser(description="Scores the shipped models on traffic that they were not trained on.")
     parser.add_argument("data", type=Path)
-    parser.add_argument("--role", choices=("test", "validation", "training"), action="append")
+    parser.add_argument("--role", choices=("test", "validation"), action="append", help="default: both")
     arguments = parser.parse_args()
-    models = Models([])
+    data, models = arguments.data, Models([])
     for role in arguments.role or ("test", "validation"):
-        report(f"IP, {role} networks", ip_results(arguments.data, role, models))
-        if role != "training":
-            report(f"CAN, {role} vehicles, with a baseline", can_results(arguments.data, role, models, True))
-            report(f"CAN, {role} vehicles, with no baseline", can_results(arguments.data, role, models, False))
+        report(f"IP, {role}: recorded", recorded_networks(data, role), models["ip"])
+        report(f"CAN, {role}: recorded, with a baseline", recorded_drives(data, role, True), models["can"])
+        report(f"CAN, {role}: recorded, with no baseline", recorded_drives(data, role, False), models["can"])
+        rng = np.random.default_rng(list(role.encode()))
+        report(f"IP, {role}: generated", generated_networks(840, rng), models["ip"])
+        report(f"CAN, {role}: generated", edited_drives([_frames(data, *CLEAN[role])], 400, rng), models["can"])
 
 
 if __name__ == "__main__":

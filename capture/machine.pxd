@@ -8,3 +8,4 @@ cdef extern from *:
     void atomic_store "__atomic_store_n"(uint32_t* word, uint32_t value, int order) noexcept
     int count_ones "__builtin_popcountll"(uint64_t word) noexcept
     void prefetch "__builtin_prefetch"(const void* address) noexcept
+    uint32_t swap_bytes "__builtin_bswap32"(uint32_t word) noexcept

@@ -42,19 +42,19 @@ cdef class PacketParser:
     @cython.final
     cdef inline int copy_address(self, void* target, Py_ssize_t at, int size) except -1
     @cython.final
-    cdef int parse_link(self, Py_ssize_t at, int link) except -1
+    cdef inline int parse_link(self, Py_ssize_t at, int link) except -1
     @cython.final
-    cdef int parse_ethertype(self, Py_ssize_t at, int ethertype) except -1
+    cdef inline int parse_ethertype(self, Py_ssize_t at, int ethertype) except -1
     @cython.final
     cdef int parse_ip(self, Py_ssize_t at) except -1
     @cython.final
     cdef int parse_arp(self, Py_ssize_t at) except -1
     @cython.final
-    cdef int parse_ipv4(self, Py_ssize_t at) except -1
+    cdef inline int parse_ipv4(self, Py_ssize_t at) except -1
     @cython.final
     cdef int parse_ipv6(self, Py_ssize_t at) except -1
     @cython.final
-    cdef int parse_transport(self, Py_ssize_t at, Py_ssize_t size) except -1
+    cdef inline int parse_transport(self, Py_ssize_t at, Py_ssize_t size) except -1
     @cython.final
     cdef int parse_icmp(self, Py_ssize_t at) except -1
     @cython.final

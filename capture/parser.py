@@ -104,7 +104,8 @@ class PacketParser:
         return 0
 
     def be16(self, at: cython.Py_ssize_t) -> cython.int:
-        return self.data[at] << 8 | self.data[at + 1]
+        pair: cython.p_uchar = cython.cast(cython.p_uchar, cython.address(self.data[at + 1])) - 1
+        return pair[0] << 8 | pair[1]
 
     def copy_address(self, target: cython.p_void, at: cython.Py_ssize_t, size: cython.int) -> cython.int:
         """Copy a 4-byte or 16-byte address into a zeroed 16-byte field."""

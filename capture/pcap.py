@@ -9,9 +9,11 @@ pcapng: blocks of type, size, body, size. A section block sets the byte order an
 """
 
 import cython
+from cython.cimports.capture.machine import swap_bytes
 from cython.cimports.capture.parser import PacketParser
 from cython.cimports.capture.records import BATCH_RECORDS, Bytes
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memcpy
 
 NANOSECOND_MAGICS = (b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d")
 PCAP_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", *NANOSECOND_MAGICS)
@@ -52,11 +54,10 @@ class _FileDecoder(PacketParser):
     @cython.exceptval(-1, check=False)
     def number(self, at: cython.Py_ssize_t, size: cython.int) -> int64_t:
         """An unsigned number of up to four bytes, in the file's byte order."""
-        value: int64_t = 0
-        i: cython.int
-        for i in range(size):
-            value = value << 8 | self.data[at + (i if self.big_endian else size - 1 - i)]
-        return value
+        first: cython.p_uchar = cython.cast(cython.p_uchar, cython.address(self.data[at + size - 1])) + 1 - size
+        value: uint32_t = 0
+        memcpy(cython.address(value), first, size)  # every supported processor is little-endian
+        return swap_bytes(value) >> 8 * (4 - size) if self.big_endian else value
 
 
 @cython.final

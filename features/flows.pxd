@@ -6,7 +6,7 @@ from features.extractor cimport Extractor
 from features.table cimport Entry, Key, Table
 
 cdef enum:
-    LOOKAHEAD = 16  # packets whose table slots are fetched from memory together
+    LOOKAHEAD = 32  # packets whose table slots are fetched from memory together
 
 cdef enum:  # milestones: each happens to a flow at most once
     OPENED = 1
@@ -52,6 +52,7 @@ cdef class FlowTracker(Extractor):
     @cython.final
     cdef void open_flow(self, Flow* flow, Packet* packet, bint flipped) noexcept
     cdef void report(self, Flow* flow) noexcept
+    cdef void expect(self, Flow* flow) noexcept
     @cython.final
     cdef void settle(self, Flow* flow) noexcept
     cdef int end_step(self) except -1

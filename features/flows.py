@@ -188,6 +188,9 @@ class FlowTracker(Extractor):  # type: ignore[misc]
     def report(self, flow: cython.pointer[Flow]) -> cython.void:
         """For a subclass: take the flow's tally, and the milestones that are not yet counted."""
 
+    def expect(self, flow: cython.pointer[Flow]) -> cython.void:
+        """For a subclass: this flow is about to be reported."""
+
     def settle(self, flow: cython.pointer[Flow]) -> cython.void:
         if flow.tally.packets[0] or flow.tally.packets[1]:
             self.report(flow)
@@ -196,8 +199,14 @@ class FlowTracker(Extractor):  # type: ignore[misc]
 
     def end_step(self) -> cython.int:
         i: cython.int
+        flow: cython.pointer[Flow]
         for i in range(self.active_count):
-            flow: cython.pointer[Flow] = self.flow_at(self.active[i])
+            if i + LOOKAHEAD < self.active_count:  # waiting for memory is most of the cost, so ask early
+                flow = self.flow_at(self.active[i + LOOKAHEAD])
+                prefetch(flow)
+                prefetch(cython.address(flow.tally))
+                self.expect(self.flow_at(self.active[i + LOOKAHEAD // 8]))
+            flow = self.flow_at(self.active[i])
             flow.entry.lists = 0
             self.settle(flow)
         self.active_count = 0

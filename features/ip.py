@@ -127,6 +127,14 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
 
     @cython.cfunc
     @cython.exceptval(check=False)
+    def expect(self, flow: cython.pointer[Flow]) -> cython.void:
+        if flow.counted:
+            self.own.expect(flow.slots[FLOW])
+            self.pairs.expect(flow.slots[PAIR])
+            self.sources.expect(flow.slots[SOURCE])
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
     def link(self, flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
         """Find the flow's windows, and open those that the two rules allow."""
         slots: cython.pointer[int32_t] = flow.slots

@@ -6,6 +6,8 @@ cdef enum:
     SWEEP_SLOTS = 16
     CACHE_LINE = 64
 
+ctypedef unsigned char[::1] Memory
+
 cdef struct Key:
     uint64_t a[2]
     uint64_t b[2]
@@ -42,3 +44,4 @@ cdef class Table:
     cdef int vacancy(self, int64_t step) noexcept
     cdef Entry* assign(self, int slot, Key* key, int64_t step) noexcept
     cdef bint has_room(self, int slot, int64_t step) noexcept
+    cdef int32_t* link_to(self, int slot, uint32_t bucket) noexcept

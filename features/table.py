@@ -12,12 +12,15 @@ Bytes from the wire are never an index here, which is why bounds checks are off.
 
 import mmap
 import os
+from contextlib import suppress
 
 import cython
 import numpy as np
-from cython.cimports.features.table import CACHE_LINE, NONE, SWEEP_SLOTS, Entry, Key
+from cython.cimports.features.table import CACHE_LINE, NONE, SWEEP_SLOTS, Entry, Key, Memory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy
+
+HUGE_PAGE = 1 << 21
 
 
 @cython.cfunc
@@ -37,7 +40,10 @@ class Table:
         self.stride = (slot_bytes + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
         # An anonymous map is zeroed, aligned, and resident only as far as it is used.
         self.memory = mmap.mmap(-1, capacity * self.stride, flags=mmap.MAP_PRIVATE)
-        view: cython.uchar[::1] = self.memory  # type: ignore[valid-type]
+        if len(self.memory) >= HUGE_PAGE:
+            with suppress(OSError):  # a kernel without huge pages is only slower
+                self.memory.madvise(mmap.MADV_HUGEPAGE)
+        view: Memory = self.memory
         self.slots = cython.cast(cython.p_char, cython.address(view[0]))
         bits = (2 * capacity - 1).bit_length()
         self.shift = 64 - bits
@@ -105,14 +111,17 @@ class Table:
         if slot == self.used:
             self.used += 1
         else:
-            link: cython.pointer[int32_t] = cython.address(self.heads[entry.bucket])
-            while link[0] != slot:
-                link = cython.address(self.at(link[0]).next)
-            link[0] = entry.next
+            self.link_to(slot, entry.bucket)[0] = entry.next
         entry.key = key[0]
         entry.last_step = step
         entry.worth = 0
         entry.bucket = self.bucket_of(key)
-        entry.next = self.heads[entry.bucket]
-        self.heads[entry.bucket] = slot
+        entry.next = NONE
+        self.link_to(NONE, entry.bucket)[0] = slot  # at the tail: older keys tend to be the busier
         return entry
+
+    def link_to(self, slot: cython.int, bucket: uint32_t) -> cython.pointer[int32_t]:
+        link: cython.pointer[int32_t] = cython.address(self.heads[bucket])
+        while link[0] != slot:
+            link = cython.address(self.at(link[0]).next)
+        return link

@@ -75,6 +75,7 @@ cdef class Windows:
 
     cdef void begin_step(self, int64_t step) noexcept
     cdef Window* at(self, int slot) noexcept
+    cdef void expect(self, int slot) noexcept
     cdef void open(self, int slot, Key* key) noexcept
     cdef int find_or_open(self, Key* key, int hint) noexcept
     cdef void slide(self, Window* window) noexcept

@@ -17,6 +17,7 @@ from typing import Any
 
 import cython
 import numpy as np
+from cython.cimports.capture.machine import prefetch
 from cython.cimports.features.counters import COUNTERS
 from cython.cimports.features.table import NONE, Entry, Key, Table
 from cython.cimports.features.windows import (
@@ -147,6 +148,18 @@ class Windows:
 
     def at(self, slot: cython.int) -> cython.pointer[Window]:
         return cython.cast(cython.pointer[Window], self.table.slots + slot * self.table.stride)
+
+    def expect(self, slot: cython.int) -> cython.void:
+        """Start fetching from memory what `add` will touch."""
+        if slot == NONE:
+            return
+        window: cython.pointer[Window] = self.at(slot)
+        prefetch(window)
+        prefetch(cython.address(window.run))
+        scale: cython.int
+        for scale in range(SCALES):
+            prefetch(window.buckets[self.current[scale]])
+            prefetch(window.buckets[self.current[scale]] + COUNTERS - 1)
 
     def open(self, slot: cython.int, key: cython.pointer[Key]) -> cython.void:
         memset(self.table.assign(slot, key, self.step) + 1, 0, cython.sizeof(Window) - cython.sizeof(Entry))

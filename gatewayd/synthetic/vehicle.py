@@ -64,11 +64,11 @@ def _between(frames: Records, start_s: float, seconds: float) -> NDArray[np.bool
     return np.asarray((frames["time_ns"] >= start_s * 1e9) & (frames["time_ns"] < (start_s + seconds) * 1e9))
 
 
-def _of_a_busy_id(rng: np.random.Generator, frames: Records, start_s: float, seconds: float) -> Records:
-    """The frames, in this time, of an ID that has at least eight."""
+def _of_one_id(rng: np.random.Generator, frames: Records, start_s: float, seconds: float, least: int) -> Records:
+    """The frames, in this time, of an ID that has at least so many."""
     frames = frames[_between(frames, start_s, seconds)]
     tags, counts = np.unique(tags_of(frames), return_counts=True)
-    return frames[tags_of(frames) == rng.choice(tags[counts >= min(8, counts.max())])]
+    return frames[tags_of(frames) == rng.choice(tags[counts >= min(least, counts.max())])]
 
 
 def flood(
@@ -98,7 +98,7 @@ def fuzz(rng: np.random.Generator, frames: Records, start_s: float, seconds: flo
 
 def inject(rng: np.random.Generator, frames: Records, start_s: float, seconds: float) -> tuple[Records, Episode]:
     """False frames for a real ID: right behind each true one, or on a timer of their own."""
-    true = _of_a_busy_id(rng, frames, start_s, seconds)
+    true = _of_one_id(rng, frames, start_s, seconds, least=8)
     if rng.random() < 0.4:
         false = true.copy()
         false["time_ns"] += round(spread(rng, 2e5, 2e6))
@@ -117,14 +117,24 @@ def inject(rng: np.random.Generator, frames: Records, start_s: float, seconds: f
 
 
 def hurry(rng: np.random.Generator, frames: Records, start_s: float, seconds: float) -> Records:
-    """Benign: an ECU sends a slow frame faster while something is happening."""
-    true = _of_a_busy_id(rng, frames, start_s, seconds)
-    times = min(round(spread(rng, 2, 20)), int(110 * seconds / len(true)))
-    gaps_ns = np.diff(true["time_ns"])
-    copies = [true[:-1].copy() for _ in range(1, times)]
-    for index, copy in enumerate(copies, 1):
-        copy["time_ns"] += gaps_ns * index // times
-    return merge(frames, *copies)
+    """Benign: while something is happening, an ECU sends a frame faster or on every change, and new bits show."""
+    true = _of_one_id(rng, frames, start_s, seconds, least=2)
+    others = frames[~(_between(frames, start_s, seconds) & (tags_of(frames) == tags_of(true)[0]))]
+    usual_rate = len(true) / seconds
+    if usual_rate <= 12 and rng.random() < 0.6:  # a slow status frame, as for a blinking lamp or a turning knob
+        rate = spread(rng, 2, 25)
+        gaps_s = rng.exponential(1 / rate, round(seconds * rate) + 1) if rng.random() < 0.5 else 1 / rate
+        extra_ns = (start_s + np.cumsum(np.broadcast_to(gaps_s, round(seconds * rate) + 1))) * 1e9
+        changes = np.arange(len(true) + len(extra_ns)) % rng.choice([2, 2, 4, 16])
+    else:
+        times = max(1, min(round(spread(rng, 2, 20)), int(110 / usual_rate)))
+        extra_ns = (true["time_ns"][:-1, None] + np.diff(true["time_ns"])[:, None] * np.arange(1, times) / times).ravel()
+        changes = np.full(len(true) + len(extra_ns), rng.choice([0, rng.integers(16)]))
+    extra = true[np.maximum(np.searchsorted(true["time_ns"], extra_ns) - 1, 0)]
+    extra["time_ns"] = extra_ns
+    hurried = merge(true, extra)
+    payloads_of(hurried)[:, rng.integers(max(min(true["length"].min(), 8), 1))] ^= changes.astype(np.uint8)
+    return merge(others, hurried)
 
 
 def diagnose(rng: np.random.Generator, frames: Records, start_s: float, seconds: float) -> Records:

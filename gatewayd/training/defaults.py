@@ -6,7 +6,7 @@ only rise with the evidence (+) and fall with signs of ordinary use (-), so it h
 """
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,17 +20,20 @@ from rich.progress import track
 from features.schema import CAN, IP, Schema
 from gatewayd.pipeline import DEFAULT_MODELS
 from gatewayd.training import corpus
-from gatewayd.training.scenes import Scene, can_scenes, ip_scenes
+from gatewayd.training.labelling import SceneRows
+from gatewayd.training.scenes import Scene, edited_drives, generated_networks, recorded_networks
 from runtime.bundle import BENIGN, Bundle, Detector
 from runtime.compiler import compile_forest
 
 SEED = 1
 THRESHOLD = 0.9
-TREES = 80
+IP_SCENES = 3000
+CAN_SCENES_PER_VEHICLE = 240
+TREES = 48
 ROWS_PER_SCENE = 120  # of each class, so that a long scene does not outweigh a short one
 RECORDED_WEIGHT = 10  # a recorded scene gives this many times more benign rows
 PARAMETERS = {
-    **{"objective": "binary", "learning_rate": 0.2, "max_depth": 5, "num_leaves": 24, "min_data_in_leaf": 30},
+    **{"objective": "binary", "learning_rate": 0.3, "max_depth": 5, "num_leaves": 24, "min_data_in_leaf": 30},
     **{"lambda_l2": 5, "feature_fraction": 0.6, "monotone_constraints_method": "intermediate"},
     **{"seed": SEED, "deterministic": True, "force_col_wise": True, "num_threads": 2, "verbose": -1},
 }
@@ -96,7 +99,7 @@ TASKS = {
         Task(
             "id",
             "Injection",
-            "+surplus +surplus_share +early_share rate_ratio +odd_bit_share +flap_share repeat_share",
+            "+surplus +surplus_share +early_share rate_ratio +odd_bit_share +flap_share repeat_share flip_share",
             ("surplus_1s", 3),
             FLOODS,
         ),
@@ -111,7 +114,7 @@ TASKS = {
 Examples = tuple[NDArray[np.float32], NDArray[np.bool_]]
 
 
-def examples(task: Task, schema: Schema, scene: Scene, rng: np.random.Generator) -> Examples:
+def examples(task: Task, schema: Schema, scene: SceneRows, rng: np.random.Generator) -> Examples:
     ours = scene.subjects["kind"] == schema.kinds.index(task.kind)
     attack, unsure = np.zeros((2, len(ours)), np.bool_)
     for episode in scene.episodes:
@@ -162,7 +165,17 @@ def fit(task: Task, schema: Schema, rows: NDArray[np.float32], labels: NDArray[n
     )
 
 
-def train(schema: Schema, scenes: Iterable[Scene], trained_on: list[str]) -> Bundle:
+def ip_scenes(data: Path, rng: np.random.Generator) -> Iterator[Scene]:
+    yield from recorded_networks(data, "training")
+    yield from generated_networks(IP_SCENES, rng)
+
+
+def can_scenes(data: Path, rng: np.random.Generator) -> Iterator[Scene]:
+    for files in corpus.TRAINING_DRIVES.values():
+        yield from edited_drives([corpus.can_frames(data, *file) for file in files], CAN_SCENES_PER_VEHICLE, rng)
+
+
+def train(schema: Schema, scenes: Iterable[SceneRows], trained_on: list[str]) -> Bundle:
     rng = np.random.default_rng(SEED)
     tasks = TASKS[schema.domain]
     progress = track(scenes, f"{schema.domain}: making rows", console=Console(stderr=True))
@@ -185,7 +198,8 @@ def main() -> None:
     networks = {capture.network for capture in corpus.ip_captures(arguments.data) if capture.role == "training"}
     for schema, scenes, data in ((IP, ip_scenes, networks), (CAN, can_scenes, corpus.TRAINING_DRIVES)):
         if schema.domain in (arguments.domain or TASKS):
-            bundle = train(schema, scenes(arguments.data, np.random.default_rng(SEED)), [*sorted(data), "generated"])
+            rows = (SceneRows(schema.domain, scene) for scene in scenes(arguments.data, np.random.default_rng(SEED)))
+            bundle = train(schema, rows, [*sorted(data), "generated"])
             (arguments.output / f"{schema.domain}.bundle").write_bytes(bundle.to_bytes())
             print(bundle.label, bundle.provenance["rows"])
 

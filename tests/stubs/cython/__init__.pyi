@@ -16,6 +16,7 @@ double: TypeAlias = builtins.float
 bint: TypeAlias = builtins.bool | builtins.int
 void: TypeAlias = None
 p_char: TypeAlias = Any
+p_uchar: TypeAlias = Any
 p_void: TypeAlias = Any
 NULL: Any
 

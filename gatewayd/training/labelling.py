@@ -1,0 +1,55 @@
+"""A scene's rows, made by the daemon's own extractors, and which of them belong to an attack."""
+
+import ipaddress
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capture.batch import Domain
+from features import counters
+from features.stream import RowStream
+from features.windows import SUBJECT
+from features.schema import SCHEMAS
+from gatewayd.synthetic.episode import Episode
+from gatewayd.training.scenes import Scene
+
+
+class SceneRows:
+    """Only the rows that the daemon would score."""
+
+    def __init__(self, domain: Domain, scene: Scene) -> None:
+        self.episodes = scene.episodes
+        self.recorded = scene.recorded
+        rows, subjects = [np.empty((0, len(SCHEMAS[domain].columns)), np.float32)], [np.empty(0, SUBJECT)]
+
+        def keep(_: str, new_rows: NDArray[np.float32], new_subjects: NDArray[np.void]) -> None:
+            rows.append(new_rows[new_subjects["fresh"] > 0])
+            subjects.append(new_subjects[new_subjects["fresh"] > 0])
+
+        stream = RowStream(domain, keep, scene.baseline)
+        for batch in scene.batches:
+            stream.feed(batch)
+        stream.finish()
+        self.rows, self.subjects = np.concatenate(rows), np.concatenate(subjects, dtype=SUBJECT)
+
+    def involved(self, episode: Episode, after_ns: int = 0) -> NDArray[np.bool_]:
+        """The rows of the episode's attacker, victim or CAN ID that hold some of its time, or just after."""
+        keys, kinds = self.subjects["key"], self.subjects["kind"]
+        slack_ns = 2e6  # labels are rounded to milliseconds
+        during = self.subjects["last_ns"] >= episode.start_s * 1e9 - slack_ns
+        during &= self.subjects["burst"]["first_ns"] <= episode.end_s * 1e9 + slack_ns + after_ns
+        if episode.kind == "bus":
+            return np.asarray(during)
+        if episode.kind == "id":
+            return np.asarray(during & ((kinds == counters.BUS) | (keys["a"][:, 0] == episode.tag)))
+        during &= (kinds == counters.DESTINATION) | _within(keys["a"], episode.attackers)
+        return np.asarray(during & ((kinds == counters.SOURCE) | _within(keys["b"], episode.victims)))
+
+
+def _within(addresses: NDArray[np.uint64], networks: Sequence[str]) -> NDArray[np.bool_]:
+    values = addresses[:, 1].byteswap() & np.uint64(0xFFFFFFFF)
+    inside = np.full(len(values), not networks)
+    for network in map(ipaddress.IPv4Network, networks):
+        inside |= values & np.uint64(int(network.netmask)) == int(network.network_address)
+    return inside

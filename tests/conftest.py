@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Broker, require
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("GATEWAYD_DATA", Path(__file__).parents[2] / "shared/data"))
+    require((folder / "pcap/labels.csv").exists(), f"no public recordings in {folder}; set GATEWAYD_DATA")
+    return folder
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Broker(tmp_path) as started:
+        yield started
