@@ -71,7 +71,9 @@ def recorded_drives(data: Path, role: str, learn: bool) -> Iterator[Scene]:
                 learner.feed(_frames(data, file, drive.layout, 0, until_s))
             batches = [Batch(_frames(data, drive.file, drive.layout, drive.since_s))]
             episodes = [Episode(drive.family, "", *drive.attack_s, tag=drive.tag)]
-            yield Scene(f"can/{drive.file}", batches, episodes, Baseline({"": learner.baseline()}) if learn else None, True)
+            yield Scene(
+                f"can/{drive.file}", batches, episodes, Baseline({"": learner.baseline()}) if learn else None, True
+            )
 
 
 def _frames(data: Path, file: str, layout: str, since_s: float, until_s: float = np.inf) -> Records:
@@ -99,8 +101,12 @@ def matches(incident: Event, episode: Episode) -> bool:
     if incident["end"] < episode.start_s - 0.01 or incident["start"] > episode.end_s + 0.01:
         return False
     if incident["domain"] == "can":
-        return incident["family"] == episode.family if episode.tag is None else id_text(episode.tag) in incident["can_ids"]
-    return names(incident["src"], episode.attackers) or (not episode.attackers and names(incident["dst"], episode.victims))
+        return (
+            incident["family"] == episode.family if episode.tag is None else id_text(episode.tag) in incident["can_ids"]
+        )
+    return names(incident["src"], episode.attackers) or (
+        not episode.attackers and names(incident["dst"], episode.victims)
+    )
 
 
 def report(title: str, scenes: Iterable[Scene], bundle: Bundle) -> None:

@@ -25,7 +25,7 @@ def _chunks(packets: int) -> Iterator[tuple[NDArray[np.int64], NDArray[np.void]]
 
 
 def write_flows(path: Path, packets: int, flows: int = 20_000, hosts: int = 2000, servers: int = 20) -> None:
-    """TCP flows with a handshake and true sequence numbers, taking turns. The nth busiest has 1/n of the first's share."""
+    """TCP flows with a handshake and true sequence numbers. The nth busiest has 1/n of the first's share."""
     rng = np.random.default_rng(0)
     shares = 1 / np.arange(1, flows + 1)
     clients = address("10.1.0.1") + rng.permutation(flows) % hosts

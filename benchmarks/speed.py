@@ -91,7 +91,10 @@ def main() -> None:
         log, baseline = str(folder / "drive.log"), str(folder / "drive.baseline")
         inputs.write_drive(Path(log), round(2_000_000 * arguments.scale))
         measure([GATEWAYD, "learn", log, "-o", baseline], folder)
-        commands = {"gatewayd": [*scan, log, "--baseline", baseline], "python-can": [sys.executable, "-c", PYTHON_CAN, log]}
+        commands = {
+            "gatewayd": [*scan, log, "--baseline", baseline],
+            "python-can": [sys.executable, "-c", PYTHON_CAN, log],
+        }
         compare("candump log", commands, folder, arguments.rounds)
 
 

@@ -14,14 +14,6 @@ from capture.records import ERROR, EXTENDED, FD, FRAME, REMOTE
 
 GATHER_S = 0.02  # frames are handed on together, since a batch costs the pipeline as much as a frame does
 BATCH_FRAMES = 1024
-FRAME_WITH_BYTES = np.dtype(
-    {
-        "names": ["time_ns", "can_id", "length", "traits", "data"],
-        "formats": [np.int64, np.uint32, np.uint8, np.uint8, "S64"],
-        "offsets": [FRAME.fields[name][1] for name in ("time_ns", "can_id", "length", "traits", "data")],  # type: ignore[index]
-        "itemsize": FRAME.itemsize,
-    }
-)
 
 
 class BusCapture:
@@ -57,7 +49,8 @@ class BusCapture:
             messages.append(message)
             self._errors += message.is_error_frame
         frames = np.zeros(len(messages), FRAME)
-        frames.view(FRAME_WITH_BYTES)[:] = [_fields(message) for message in messages]
+        frames[["time_ns", "can_id", "length", "traits"]] = [_fields(message) for message in messages]
+        frames["data"].view("S64")[:, 0] = [bytes(message.data) for message in messages]
         return Batch(frames, self.name)
 
     def losses(self) -> dict[str, int]:
@@ -79,7 +72,7 @@ class BusCapture:
         return InputError(f"{self.name}: {advice.get(code or 0, error)}")
 
 
-def _fields(message: can.Message) -> tuple[int, int, int, int, bytes]:
+def _fields(message: can.Message) -> tuple[int, int, int, int]:
     traits = (
         EXTENDED * message.is_extended_id
         | FD * message.is_fd
@@ -88,4 +81,4 @@ def _fields(message: can.Message) -> tuple[int, int, int, int, bytes]:
     )
     time_ns = round(message.timestamp * 1e9) if message.timestamp > 0 else time.time_ns()
     length = message.dlc if message.is_remote_frame else len(message.data)
-    return time_ns, message.arbitration_id & 0x1FFFFFFF, min(length, 64), traits, bytes(message.data)
+    return time_ns, message.arbitration_id & 0x1FFFFFFF, min(length, 64), traits

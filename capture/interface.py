@@ -66,9 +66,7 @@ class _Capture:
         self._poll.register(sock, select.POLLIN)
         program = _compile_filter(expression, self._link) if expression else [(BPF_RETURN, 0, 0, SNAP_BYTES)]
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-        sock.setsockopt(
-            socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code))
-        )
+        sock.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", len(program), ctypes.addressof(code)))
         if self._hardware == ARPHRD_LOOPBACK:  # which shows each packet going out and again coming in
             sock.setsockopt(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1)
         if promiscuous:
@@ -139,7 +137,7 @@ class ScapyCapture(_Capture):
         from scapy.config import conf
 
         with self._explained():
-            conf.ifaces.reload()  # type: ignore[no-untyped-call]
+            conf.ifaces.reload()
             self._scapy = L2ListenSocket(iface=name, promisc=False, nofilter=1)
             self._attach(self._scapy.ins, expression, promiscuous)
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer_bytes)

@@ -19,7 +19,9 @@ cdef enum:
     IPV6_FRAGMENT = 44
     IPV6_OPTIONS = 60
 
-cdef enum:  # outcomes of parsing
+ctypedef int Outcome
+
+cdef enum:  # outcomes
     PARSED = 0
     NOT_IP = 1  # sound, but nothing that the features use: spanning tree, LLDP and the like
     MALFORMED = 2
@@ -42,19 +44,19 @@ cdef class PacketParser:
     @cython.final
     cdef inline int copy_address(self, void* target, Py_ssize_t at, int size) except -1
     @cython.final
-    cdef inline int parse_link(self, Py_ssize_t at, int link) except -1
+    cdef inline Outcome parse_link(self, Py_ssize_t at, int link) except -1
     @cython.final
-    cdef inline int parse_ethertype(self, Py_ssize_t at, int ethertype) except -1
+    cdef inline Outcome parse_ethertype(self, Py_ssize_t at, int ethertype) except -1
     @cython.final
-    cdef int parse_ip(self, Py_ssize_t at) except -1
+    cdef Outcome parse_ip(self, Py_ssize_t at) except -1
     @cython.final
-    cdef int parse_arp(self, Py_ssize_t at) except -1
+    cdef Outcome parse_arp(self, Py_ssize_t at) except -1
     @cython.final
-    cdef inline int parse_ipv4(self, Py_ssize_t at) except -1
+    cdef inline Outcome parse_ipv4(self, Py_ssize_t at) except -1
     @cython.final
-    cdef int parse_ipv6(self, Py_ssize_t at) except -1
+    cdef Outcome parse_ipv6(self, Py_ssize_t at) except -1
     @cython.final
-    cdef inline int parse_transport(self, Py_ssize_t at, Py_ssize_t size) except -1
+    cdef inline Outcome parse_transport(self, Py_ssize_t at, Py_ssize_t size) except -1
     @cython.final
     cdef int parse_icmp(self, Py_ssize_t at) except -1
     @cython.final

@@ -27,6 +27,7 @@ from cython.cimports.capture.parser import (
     PPP_IPV4,
     PPP_IPV6,
     UNSUPPORTED,
+    Outcome,
 )
 from cython.cimports.capture.records import (
     ARP,
@@ -93,7 +94,7 @@ class PacketParser:
         self.packet.time_ns = time_ns
         self.end = start + size
         self.wire_end = start + max(size, wire_size)
-        outcome: cython.int = self.parse_link(start, link) if time_ns >= 0 else MALFORMED
+        outcome: Outcome = self.parse_link(start, link) if time_ns >= 0 else MALFORMED
         self.records += 1
         if outcome == PARSED:
             self.count += 1
@@ -115,7 +116,7 @@ class PacketParser:
         memcpy(field + 16 - size, cython.address(self.data[at]), size)
         return 0
 
-    def parse_link(self, at: cython.Py_ssize_t, link: cython.int) -> cython.int:
+    def parse_link(self, at: cython.Py_ssize_t, link: cython.int) -> Outcome:
         if link == LINK_ETHERNET:
             if at + 14 > self.end:
                 return MALFORMED
@@ -136,7 +137,7 @@ class PacketParser:
             return self.parse_ip(at + 4)
         return UNSUPPORTED
 
-    def parse_ethertype(self, at: cython.Py_ssize_t, ethertype: cython.int) -> cython.int:
+    def parse_ethertype(self, at: cython.Py_ssize_t, ethertype: cython.int) -> Outcome:
         while ethertype in (ETHER_VLAN, ETHER_QINQ, ETHER_OLD_QINQ):
             if at + 4 > self.end:
                 return MALFORMED
@@ -160,12 +161,12 @@ class PacketParser:
             return MALFORMED
         return NOT_IP
 
-    def parse_ip(self, at: cython.Py_ssize_t) -> cython.int:
+    def parse_ip(self, at: cython.Py_ssize_t) -> Outcome:
         if at >= self.end:
             return MALFORMED
         return self.parse_ipv6(at) if self.data[at] >> 4 == 6 else self.parse_ipv4(at)
 
-    def parse_arp(self, at: cython.Py_ssize_t) -> cython.int:
+    def parse_arp(self, at: cython.Py_ssize_t) -> Outcome:
         if at + 28 > self.end or self.be16(at + 2) != ETHER_IPV4 or self.be16(at + 4) != 0x0604:
             return MALFORMED
         self.copy_address(self.packet.src, at + 14, 4)
@@ -175,7 +176,7 @@ class PacketParser:
         self.packet.traits = RESPONSE if self.packet.detail == 2 else 0  # broadcast, but asks one host
         return PARSED
 
-    def parse_ipv4(self, at: cython.Py_ssize_t) -> cython.int:
+    def parse_ipv4(self, at: cython.Py_ssize_t) -> Outcome:
         if at + 20 > self.end or self.data[at] >> 4 != 4:
             return MALFORMED
         header: cython.int = (self.data[at] & 0x0F) * 4
@@ -197,7 +198,7 @@ class PacketParser:
                 return PARSED
         return self.parse_transport(at + header, size - header)
 
-    def parse_ipv6(self, at: cython.Py_ssize_t) -> cython.int:
+    def parse_ipv6(self, at: cython.Py_ssize_t) -> Outcome:
         if at + 40 > self.end or self.data[at] >> 4 != 6:
             return MALFORMED
         size: cython.Py_ssize_t = self.be16(at + 4)
@@ -225,7 +226,7 @@ class PacketParser:
         self.packet.payload = stop - at
         return PARSED if continuation else self.parse_transport(at, stop - at)
 
-    def parse_transport(self, at: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.int:
+    def parse_transport(self, at: cython.Py_ssize_t, size: cython.Py_ssize_t) -> Outcome:
         header: cython.int = 0
         if self.packet.protocol == TCP:
             if at + 14 > self.end:

@@ -40,7 +40,7 @@ def _ticks_per_second(resolution: int) -> int:
 
 
 @cython.cclass
-class _FileDecoder(PacketParser):
+class _FileDecoder(PacketParser):  # type: ignore[misc]
     damage = cython.declare(str, visibility="readonly")
     big_endian: cython.bint
 

@@ -6,13 +6,13 @@ import io
 import lzma
 import os
 import re
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from capture.batch import Batch, Domain, Records
 from capture.candump import CandumpDecoder
@@ -49,13 +49,13 @@ class Recording:
         self.damage = ""
         self.first_buses: list[str] = []  # those in the first SNIFF_BYTES of a CAN log
         try:
-            self._file = sys.stdin.buffer if str(path) == "-" else path.open("rb")
+            self._file = open(0 if str(path) == "-" else path, "rb")  # noqa: PTH123, SIM115
             self.size = os.fstat(self._file.fileno()).st_size  # 0 for a pipe
-            magic = self._file.peek(8)  # type: ignore[attr-defined]
+            magic = self._file.peek(8)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from error
         opener = next((opener for start, opener in DECOMPRESSORS.items() if magic.startswith(start)), None)
-        self._stream: io.BufferedIOBase = opener(self._file) if opener else self._file  # type: ignore[assignment]
+        self._stream: io.BufferedIOBase = opener(self._file) if opener else self._file
         self._buffer = np.empty(MAX_BLOCK_BYTES + READ_BYTES, np.uint8)  # resident only as far as it is used
         self._filled = 0
         self._offset = 0  # of the buffer's first byte, in the decompressed file
@@ -177,7 +177,7 @@ class Recording:
             raise InputError(self.damage or f"{self.path}: not a pcap, pcapng or candump (UTF-8 text) file")
         return CandumpDecoder()
 
-    def _check_times(self, times_ns: Records) -> None:
+    def _check_times(self, times_ns: NDArray[np.int64]) -> None:
         """Refuse times that would pile the frames up into what looks like a flood."""
         gaps_ns = np.diff(times_ns)
         if len(gaps_ns) < 50:

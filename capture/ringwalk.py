@@ -26,7 +26,7 @@ STATUS_USER = cython.declare(uint32_t, 1)
 
 @cython.final
 @cython.cclass
-class RingDecoder(PacketParser):
+class RingDecoder(PacketParser):  # type: ignore[misc]
     block: cython.Py_ssize_t  # offset of the next block to read
 
     def drain(self, ring: Bytes, block_size: cython.Py_ssize_t, link: cython.int) -> None:

@@ -10,12 +10,31 @@ Key: a[0] is the ID, with bit 31 set if it has 29 bits. The bus's key is all zer
 import cython
 from cython.cimports.capture.machine import count_ones
 from cython.cimports.capture.records import ERROR, EXTENDED, REMOTE, Frame, Frames
-from cython.cimports.features.counters import BUS, DUE, EARLY, FLAPS, FLIPS, FRAMES, ID, IDS, JUDGED, KNOWN, NEWCOMERS, ODD_BITS, ODD_LENGTHS, OUTRANKING, REPEATS, SURPLUS, TIMED, UNKNOWN, UNKNOWN_IDS
 from cython.cimports.features.can import Sender
+from cython.cimports.features.counters import (
+    BUS,
+    DUE,
+    EARLY,
+    FLAPS,
+    FLIPS,
+    FRAMES,
+    ID,
+    IDS,
+    JUDGED,
+    KNOWN,
+    NEWCOMERS,
+    ODD_BITS,
+    ODD_LENGTHS,
+    OUTRANKING,
+    REPEATS,
+    SURPLUS,
+    TIMED,
+    UNKNOWN,
+    UNKNOWN_IDS,
+)
 from cython.cimports.features.extractor import Extractor
-from cython.cimports.features.counters import COUNTERS
 from cython.cimports.features.table import NONE, Entry, Key, Table
-from cython.cimports.features.windows import LONGEST_STEPS, RowWriter, Windows
+from cython.cimports.features.windows import LONGEST_STEPS, Counts, RowWriter, Windows
 from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
@@ -146,13 +165,13 @@ class CanExtractor(Extractor):  # type: ignore[misc]
     def admit(self, table: Table, key: cython.pointer[Key]) -> cython.pointer[Sender]:
         entry: cython.pointer[Entry] = table.assign(table.vacancy(self.step), key, 0)
         memset(entry + 1, 0, cython.sizeof(Sender) - cython.sizeof(Entry))
-        return cython.cast(cython.pointer[Sender], entry)  # type: ignore[no-any-return]
+        return cython.cast(cython.pointer[Sender], entry)
 
     @cython.cfunc
     @cython.exceptval(check=False)
     def measure(self, frame: cython.pointer[Frame]) -> cython.void:
         key: Key = _key(frame.can_id | (WIDE if frame.traits & EXTENDED else 0))
-        counts = cython.declare(cython.float[COUNTERS])  # type: ignore[misc]
+        counts = cython.declare(Counts)
         memset(counts, 0, cython.sizeof(counts))
         counts[FRAMES] = 1
         counts[JUDGED] = self.known.used > 0
@@ -195,7 +214,7 @@ class CanExtractor(Extractor):  # type: ignore[misc]
         sender.slot = slot
         sender.entry.last_step = self.step
         sender.entry.worth += sender.entry.worth < 1 << 30
-        suspect: cython.bint = counts[SURPLUS] or counts[NEWCOMERS]
+        suspect: cython.bint = counts[SURPLUS] + counts[NEWCOMERS] > 0
         if suspect or not counts[KNOWN] or frame.traits & REMOTE:
             self.ids.mark(slot, frame.time_ns, frame.time_ns, 1)
         if counts[NEWCOMERS] or counts[UNKNOWN]:

@@ -48,7 +48,7 @@ cdef class FlowTracker(Extractor):
     @cython.final
     cdef int track(self, Packet* packet, Key* key, uint32_t bucket, bint flipped) except -1
     @cython.final
-    cdef int find_quoted(self, Packet* packet) noexcept
+    cdef int32_t find_quoted(self, Packet* packet) noexcept
     @cython.final
     cdef void open_flow(self, Flow* flow, Packet* packet, bint flipped) noexcept
     cdef void report(self, Flow* flow) noexcept

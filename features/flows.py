@@ -28,7 +28,6 @@ from cython.cimports.capture.records import (
 )
 from cython.cimports.features.extractor import Extractor
 from cython.cimports.features.flows import (
-    GOT_DATA,
     HAS_ENDED,
     IS_ECHO,
     IS_GROUP,
@@ -44,7 +43,7 @@ from cython.cimports.features.flows import (
 )
 from cython.cimports.features.table import NONE, Key, Table
 from cython.cimports.features.windows import LONGEST_STEPS, RowWriter, Windows
-from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memset
 
 DATAGRAM_TIMEOUT_STEPS = cython.declare(int64_t, 120)
@@ -83,12 +82,12 @@ def _starts_anew(flow: cython.pointer[Flow], packet: cython.pointer[Packet], idl
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _milestones(flow: cython.pointer[Flow], packet: cython.pointer[Packet], reply: cython.bint) -> cython.int:
+def _milestones(flow: cython.pointer[Flow], packet: cython.pointer[Packet], reply: cython.bint) -> uint32_t:
     """What this packet shows of its flow."""
     flags: cython.int = packet.detail if packet.protocol == TCP else 0
     if flags & RST or packet.traits & UNREACHABLE:
-        return WAS_REFUSED if reply and not flow.milestones & WAS_ANSWERED else HAS_ENDED  # type: ignore[no-any-return]
-    return (  # type: ignore[no-any-return]
+        return WAS_REFUSED if reply and not flow.milestones & WAS_ANSWERED else HAS_ENDED
+    return (
         reply * WAS_ANSWERED
         | (packet.payload != 0) * (SENT_DATA << reply)
         | (flags & FIN != 0) * HAS_ENDED
@@ -107,7 +106,7 @@ class FlowTracker(Extractor):  # type: ignore[misc]
     def feed(self, packets: Packets) -> None:
         keys = cython.declare(Key[LOOKAHEAD])
         buckets = cython.declare(uint32_t[LOOKAHEAD])
-        flipped = cython.declare(cython.int[LOOKAHEAD])  # type: ignore[misc]
+        flipped = cython.declare(uint32_t[LOOKAHEAD])
         start: cython.Py_ssize_t = 0
         i: cython.Py_ssize_t
         while start < len(packets):
@@ -164,13 +163,15 @@ class FlowTracker(Extractor):  # type: ignore[misc]
         flow.milestones |= _milestones(flow, packet, reply)
         return 0
 
-    def find_quoted(self, packet: cython.pointer[Packet]) -> cython.int:
+    def find_quoted(self, packet: cython.pointer[Packet]) -> int32_t:
         """The flow that an ICMP error refuses, if it is known."""
         key = cython.declare(Key)
         _make_key(packet, packet.quoted_protocol, cython.address(key))
-        return self.flows.find(cython.address(key))  # type: ignore[no-any-return]
+        return self.flows.find(cython.address(key))
 
-    def open_flow(self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], flipped: cython.bint) -> cython.void:
+    def open_flow(
+        self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], flipped: cython.bint
+    ) -> cython.void:
         flow.flipped = flipped
         flow.counted = 0
         flow.milestones = OPENED | (IS_GROUP if packet.traits & GROUP else 0)
@@ -210,4 +211,5 @@ class FlowTracker(Extractor):  # type: ignore[misc]
             flow.entry.lists = 0
             self.settle(flow)
         self.active_count = 0
-        return Extractor.end_step(self)  # type: ignore[no-any-return]
+        Extractor.end_step(self)
+        return 0

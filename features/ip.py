@@ -11,11 +11,50 @@ Two rules keep a flood of new addresses from filling the tables:
 
 import cython
 from cython.cimports.capture.records import ARP, TCP, UDP
-from cython.cimports.features.counters import ANSWERED, ARP_PACKETS, BYTES, DESTINATION, ECHOES, ENDED, EXCHANGES, FLOW, FLOWS, FRAGMENTS, GROUP_PACKETS, LOGINS, PACKETS, PAIR, PEERS, PORTS, REFUSED, REPLIES, REPLY_BYTES, SOURCE, STRAYS, SYNS, TCP_PACKETS, UDP_PACKETS
-from cython.cimports.features.flows import GOT_DATA, HAS_ENDED, IS_ECHO, IS_GROUP, IS_LINKED, IS_LOGIN, IS_STRAY, OPENED, SENT_DATA, WAS_ANSWERED, WAS_REFUSED, Flow, FlowTracker
-from cython.cimports.features.counters import COUNTERS
+from cython.cimports.features.counters import (
+    ANSWERED,
+    ARP_PACKETS,
+    BYTES,
+    COUNTERS,
+    DESTINATION,
+    ECHOES,
+    ENDED,
+    EXCHANGES,
+    FLOW,
+    FLOWS,
+    FRAGMENTS,
+    GROUP_PACKETS,
+    LOGINS,
+    PACKETS,
+    PAIR,
+    PEERS,
+    PORTS,
+    REFUSED,
+    REPLIES,
+    REPLY_BYTES,
+    SOURCE,
+    STRAYS,
+    SYNS,
+    TCP_PACKETS,
+    UDP_PACKETS,
+)
+from cython.cimports.features.flows import (
+    GOT_DATA,
+    HAS_ENDED,
+    IS_ECHO,
+    IS_GROUP,
+    IS_LINKED,
+    IS_LOGIN,
+    IS_STRAY,
+    OPENED,
+    SENT_DATA,
+    WAS_ANSWERED,
+    WAS_REFUSED,
+    Flow,
+    FlowTracker,
+)
 from cython.cimports.features.table import NONE, Entry, Key, Table
-from cython.cimports.features.windows import LONGEST_STEPS, RowWriter, Window, Windows
+from cython.cimports.features.windows import LONGEST_STEPS, Counts, RowWriter, Window, Windows
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
@@ -112,7 +151,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
     @cython.exceptval(check=False)
     def report(self, flow: cython.pointer[Flow]) -> cython.void:
         keys = cython.declare(Key[4])
-        counts = cython.declare(cython.float[COUNTERS])  # type: ignore[misc]
+        counts = cython.declare(Counts)
         _make_keys(flow, keys)
         _count(flow, counts)
         opened: cython.bint = not flow.counted

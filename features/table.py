@@ -18,7 +18,6 @@ import cython
 import numpy as np
 from cython.cimports.features.table import CACHE_LINE, NONE, SWEEP_SLOTS, Entry, Key, Memory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
-from cython.cimports.libc.string import memcpy
 
 HUGE_PAGE = 1 << 21
 
@@ -48,8 +47,7 @@ class Table:
         bits = (2 * capacity - 1).bit_length()
         self.shift = 64 - bits
         self.heads = np.full(1 << bits, NONE, np.int32)
-        secret: bytes = os.urandom(cython.sizeof(self.salt))
-        memcpy(self.salt, cython.cast(cython.p_char, secret), len(secret))
+        self.salt = np.frombuffer(os.urandom(40), np.uint32).tolist()
         self.multiplier = int.from_bytes(os.urandom(8)) | 1
 
     def at(self, slot: cython.int) -> cython.pointer[Entry]:

@@ -6,7 +6,6 @@ from features.table cimport Entry, Key, Table
 
 cdef enum:
     SCALES = 3
-    SUMS = SCALES * COUNTERS
     BUCKETS = 10
     LONGEST_STEPS = 600
     SAMPLES = 4
@@ -47,6 +46,8 @@ cdef struct Subject:  # whose row this is
     uint8_t samples
     uint64_t sample[SAMPLES][2]
 
+ctypedef float Counts[COUNTERS]
+ctypedef float Sums[SCALES * COUNTERS]
 ctypedef Subject[::1] Subjects
 ctypedef float[:, ::1] Rows
 

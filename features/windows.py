@@ -27,11 +27,12 @@ from cython.cimports.features.windows import (
     ROUTINE,
     SAMPLES,
     SCALES,
-    SUMS,
     URGENT,
     URGENT_NEWS,
+    Counts,
     Subject,
     Subjects,
+    Sums,
     Window,
 )
 from cython.cimports.libc.math import NAN
@@ -61,9 +62,9 @@ def _serial(scale: cython.int, step: uint64_t) -> int64_t:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _position(scale: cython.int, serial: int64_t) -> cython.int:
+def _position(scale: cython.int, serial: int64_t) -> int64_t:
     """Where in Window.buckets a bucket lies."""
-    return (0 if scale == 0 else 4 * scale - 2) + (serial & (_ring_size(scale) - 1))  # type: ignore[no-any-return]
+    return (0 if scale == 0 else 4 * scale - 2) + (serial & (_ring_size(scale) - 1))
 
 
 @cython.cfunc
@@ -77,7 +78,7 @@ def _period(urgency: cython.int) -> int64_t:
 @cython.inline
 @cython.exceptval(check=False)
 def _accumulate(total: cython.pointer[cython.float], counts: cython.pointer[cython.float]) -> cython.void:
-    sums = cython.declare(cython.float[COUNTERS])  # type: ignore[index]
+    sums = cython.declare(Counts)
     i: cython.int
     for i in range(COUNTERS):  # through a local array, which cannot overlap, so that the loop is vectorized
         sums[i] = total[i] + counts[i]
@@ -124,7 +125,7 @@ class RowWriter:
             below: cython.float = sums[self.denominators[i]] if self.denominators[i] >= 0 else 1
             row[i] = sums[self.numerators[i]] / (below if below > 0 else NAN)
         self.count += 1
-        return cython.address(self.subjects[self.count - 1])  # type: ignore[no-any-return]
+        return cython.address(self.subjects[self.count - 1])
 
     def flush(self) -> object:
         count, self.count = self.count, 0
@@ -136,6 +137,8 @@ class RowWriter:
 class Windows:
     def __init__(self, kind: int, capacity: int) -> None:
         self.kind = kind
+        self.current = [0, 0, 0]  # each scale's bucket for this step
+        self.queued = [0, 0, 0]  # by urgency
         self.table = Table(capacity, cython.sizeof(Window), LONGEST_STEPS)
         self.queues = np.empty((URGENT + 1, capacity), np.int32)  # of slots, by urgency
         self.samples = np.empty((capacity, SAMPLES, 2), np.uint64)
@@ -267,7 +270,7 @@ class Windows:
 
     def write(self, slot: cython.int, writer: RowWriter, time_ns: int64_t) -> cython.int:
         window: cython.pointer[Window] = self.at(slot)
-        sums = cython.declare(cython.float[SUMS])
+        sums = cython.declare(Sums)
         memset(sums, 0, cython.sizeof(sums))
         scale: cython.int
         serial: int64_t

@@ -53,7 +53,9 @@ def build_parser() -> argparse.ArgumentParser:
         )
     for sub in (demo, scan):
         sub.add_argument("--format", choices=("text", "json"), type=str.lower, default="text")
-    run.add_argument("--format", choices=("text", "json"), type=str.lower, help="default: text on a terminal, else json")
+    run.add_argument(
+        "--format", choices=("text", "json"), type=str.lower, help="default: text on a terminal, else json"
+    )
     return parser
 
 

@@ -81,7 +81,9 @@ class Mqtt:
         if not sound or parts.path.strip("/") or parts.query or "@" in parts.netloc:
             raise SettingError("url", "`url` must look like mqtts://broker.example:8883, with no user or path")
         if not (self.tls or self.allow_plaintext or _is_loopback(self.host)):
-            raise SettingError("url", "mqtt:// to another machine is unencrypted; use mqtts://, or set `allow_plaintext`")
+            raise SettingError(
+                "url", "mqtt:// to another machine is unencrypted; use mqtts://, or set `allow_plaintext`"
+            )
         if not self.tls and (self.ca or self.cert or self.key):
             raise SettingError("url", "`ca`, `cert` and `key` need an mqtts:// URL")
         if self.key and not self.cert:
@@ -119,7 +121,9 @@ class Config:
         if twice := next((label for label in labels if labels.count(label) > 1), None):
             raise SettingError("sources", f"two sources are called `{twice}`; give each its own `name`")
         if self.gateway and (UNFIT_IN_TOPIC.search(self.gateway) or len(self.gateway) > 64):
-            raise SettingError("gateway", "`gateway` is part of a topic: use up to 64 letters, digits, `.`, `_` and `-`")
+            raise SettingError(
+                "gateway", "`gateway` is part of a topic: use up to 64 letters, digits, `.`, `_` and `-`"
+            )
 
     @property
     def name(self) -> str:

@@ -78,7 +78,9 @@ class Store:
 
     def unsent(self, after: int, most: int) -> list[tuple[int, str, str]]:
         """Number, topic and text, oldest first."""
-        return self._db.execute("SELECT * FROM outbox WHERE number > ? ORDER BY number LIMIT ?", (after, most)).fetchall()
+        return self._db.execute(
+            "SELECT * FROM outbox WHERE number > ? ORDER BY number LIMIT ?", (after, most)
+        ).fetchall()
 
     def forget_sent(self, numbers: Sequence[int]) -> None:
         with self._db:

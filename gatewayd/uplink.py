@@ -68,8 +68,8 @@ class Uplink:
             self.rewind()
         if not self._client.is_connected():
             return False
-        for self._cursor, topic, text in store.unsent(self._cursor, IN_FLIGHT - len(self._in_flight)):
-            self._in_flight[self._client.publish(self._topic(topic), text, qos=1).mid] = self._cursor
+        for number, topic, text in store.unsent(self._cursor, IN_FLIGHT - len(self._in_flight)):
+            self._in_flight[self._client.publish(self._topic(topic), text, qos=1).mid] = self._cursor = number
         return bool(self._in_flight)
 
     def rewind(self) -> None:

@@ -33,7 +33,9 @@ Emit = Callable[[list[Event]], None]
 class Watcher(ABC):
     """Making one opens its source, so that a fault in the config shows at start."""
 
-    def __init__(self, gateway: str, source: Source, domain: Domain, buses: list[str], models: Models, emit: Emit) -> None:
+    def __init__(
+        self, gateway: str, source: Source, domain: Domain, buses: list[str], models: Models, emit: Emit
+    ) -> None:
         self.source = source
         self._gateway = gateway
         self._emit = emit

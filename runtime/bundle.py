@@ -1,9 +1,9 @@
 """A bundle is a model as data: one zip file of a JSON manifest and plain number tables. No pickle, no code.
 
-    manifest.json       format, version, name, domain, provenance, and for each detector its kind, classes,
-                        threshold, link, features (name, version, usual value) and the shapes of its tables
-    <n>/<table>         detector n's tables, as little-endian numbers: the forest's nodes, trees, leaves and base,
-                        and `questions` and `answers`, rows with the outputs that the training library gave
+manifest.json       format, version, name, domain, provenance, and for each detector its kind, classes,
+                    threshold, link, features (name, version, usual value) and the shapes of its tables
+<n>/<table>         detector n's tables, as little-endian numbers: the forest's nodes, trees, leaves and base,
+                    and `questions` and `answers`, rows with the outputs that the training library gave
 """
 
 import hashlib
@@ -76,7 +76,8 @@ class Bundle:
         return f"{self.name}-{digest.hexdigest()}"
 
     def to_bytes(self) -> bytes:
-        files, entries = {}, []
+        files: dict[str, bytes] = {}
+        entries = []
         for number, detector in enumerate(self.detectors):
             tables = {name: (vars(detector.forest) | vars(detector))[name] for name in TABLES}
             files |= {f"{number}/{name}": table.astype(TABLES[name]).tobytes() for name, table in tables.items()}

@@ -14,6 +14,7 @@ from runtime.kernel import sort_keys
 
 LEAF, NUMERIC = 0, 1  # treelite's TreeNodeType
 LESS, LESS_OR_EQUAL = 2, 3  # treelite's Operator
+LIGHTGBM_ZERO = np.float32(1e-35)  # it splits here to part zero from the rest, and reads this value itself as zero
 LINKS: dict[str, Link] = {
     "identity": "identity",
     "identity_multiclass": "identity",
@@ -82,5 +83,6 @@ def _flatten(field: Any, root: int, width: int) -> tuple[NDArray[np.int32], NDAr
 def _highest_key_going_left(thresholds: NDArray[np.floating], strict: NDArray[np.bool_]) -> NDArray[np.int32]:
     with np.errstate(over="ignore"):
         nearest = thresholds.astype(np.float32)
+    strict = strict | (thresholds == -LIGHTGBM_ZERO)
     goes_right = np.where(strict, nearest >= thresholds, nearest > thresholds)
     return sort_keys(nearest) - goes_right.astype(np.int32)

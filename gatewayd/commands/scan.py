@@ -68,4 +68,8 @@ def report(incidents: Sequence[Event], totals: Counter[str], faults: list[str], 
     analysed = totals["records"] - totals["skipped"]
     found = plural(len(incidents), "incident") if incidents else "No incidents"
     line = f"{found} in {plural(analysed, 'record')}." if analysed or complete else "Nothing could be analysed."
-    print(line + f" {totals['skipped']:,} were skipped." * bool(totals["skipped"]) + " The scan is incomplete." * (not complete))
+    print(
+        line
+        + f" {totals['skipped']:,} were skipped." * bool(totals["skipped"])
+        + " The scan is incomplete." * (not complete)
+    )

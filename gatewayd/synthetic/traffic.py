@@ -44,7 +44,7 @@ class Traffic:
         count = max(1, round(seconds * rate))
         if self.rng.random() < 0.5:
             return start_s + np.arange(count) / rate
-        return start_s + np.append(0, np.sort(self.rng.uniform(0, seconds, count - 1)))
+        return np.append(start_s, start_s + np.sort(self.rng.uniform(0, seconds, count - 1)))
 
     def ports(self, count: int) -> NDArray[np.int64]:
         """Ephemeral ports."""
@@ -107,9 +107,12 @@ class Traffic:
         flags: int = SYN,
     ) -> None:
         """Single packets, of which these shares get an answer or a refusal."""
-        question, answer = {TCP: (flags, SYN | ACK), ICMP: (ECHO_REQUEST, ECHO_REPLY), ARP: (ARP_REQUEST, ARP_REPLY), UDP: (0, 0)}[
-            protocol
-        ]
+        question, answer = {
+            TCP: (flags, SYN | ACK),
+            ICMP: (ECHO_REQUEST, ECHO_REPLY),
+            ARP: (ARP_REQUEST, ARP_REPLY),
+            UDP: (0, 0),
+        }[protocol]
         self.emit(times, ends, protocol, detail=question, payload=sizes[0])
         later = times + spread(self.rng, 0.0001, 0.05)
         fate = self.rng.random(times.shape)
@@ -137,7 +140,7 @@ def write_pcap(file: BinaryIO, rows: NDArray[np.void], snap: int = 72, header: b
     def put(offset: int, dtype: str, values: ArrayLike, where: ArrayLike = True) -> None:
         """Offsets count from the Ethernet header."""
         field = records[:, 16 + offset : 16 + offset + np.dtype(dtype).itemsize].view(dtype)[:, 0]
-        np.copyto(field, values, "unsafe", where)  # type: ignore[arg-type]
+        np.copyto(field, values, "unsafe", where)
 
     for offset, values in enumerate((*np.divmod(microseconds, 10**6), snap, np.maximum(14 + size, snap))):
         put(4 * offset - 16, "<u4", values)

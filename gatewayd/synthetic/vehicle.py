@@ -60,15 +60,15 @@ def drive(model_seed: int, rng: np.random.Generator, start_s: float, seconds: fl
     return merge(*parts)
 
 
-def _between(frames: Records, start_s: float, seconds: float) -> NDArray[np.bool_]:
+def between(frames: Records, start_s: float, seconds: float) -> NDArray[np.bool_]:
     return np.asarray((frames["time_ns"] >= start_s * 1e9) & (frames["time_ns"] < (start_s + seconds) * 1e9))
 
 
 def _of_one_id(rng: np.random.Generator, frames: Records, start_s: float, seconds: float, least: int) -> Records:
     """The frames, in this time, of an ID that has at least so many."""
-    frames = frames[_between(frames, start_s, seconds)]
+    frames = frames[between(frames, start_s, seconds)]
     tags, counts = np.unique(tags_of(frames), return_counts=True)
-    return frames[tags_of(frames) == rng.choice(tags[counts >= min(least, counts.max())])]
+    return frames[np.isin(tags_of(frames), rng.choice(tags[counts >= min(least, counts.max())]))]
 
 
 def flood(
@@ -76,11 +76,11 @@ def flood(
 ) -> tuple[Records, Episode]:
     """One ID at a rate that fills much of the bus. The vehicle's own frames may be squeezed out."""
     if tag is None:
-        tag = int(rng.choice([0, 0, rng.integers(0x20), rng.integers(0x800), rng.choice(tags_of(frames))]))
+        tag = int(rng.choice([0, 0, *rng.integers([0x20, 0x800]), int(rng.choice(tags_of(frames)))]))
     rate = spread(rng, 700, 9000)
     times = start_s + np.cumsum(rng.uniform(0.5, 1.5, round(seconds * rate)) / rate)
     payloads = rng.integers(0, 256, (len(times) if rng.random() < 0.3 else 1, 8))
-    squeezed = _between(frames, start_s, seconds) & (rng.random(len(frames)) < rng.choice([0, 0, 0.5, 0.95]))
+    squeezed = between(frames, start_s, seconds) & (rng.random(len(frames)) < rng.choice([0, 0, 0.5, 0.95]))
     episode = Episode("DoS", "id", times[0], times[-1], tag=tag, evident_s=times[50])
     return merge(frames[~squeezed], make_frames(times, tag, payloads)), episode
 
@@ -119,7 +119,7 @@ def inject(rng: np.random.Generator, frames: Records, start_s: float, seconds: f
 def hurry(rng: np.random.Generator, frames: Records, start_s: float, seconds: float) -> Records:
     """Benign: while something is happening, an ECU sends a frame faster or on every change, and new bits show."""
     true = _of_one_id(rng, frames, start_s, seconds, least=2)
-    others = frames[~(_between(frames, start_s, seconds) & (tags_of(frames) == tags_of(true)[0]))]
+    others = frames[~(between(frames, start_s, seconds) & (tags_of(frames) == tags_of(true)[0]))]
     usual_rate = len(true) / seconds
     if usual_rate <= 12 and rng.random() < 0.6:  # a slow status frame, as for a blinking lamp or a turning knob
         rate = spread(rng, 2, 25)
@@ -128,8 +128,10 @@ def hurry(rng: np.random.Generator, frames: Records, start_s: float, seconds: fl
         changes = np.arange(len(true) + len(extra_ns)) % rng.choice([2, 2, 4, 16])
     else:
         times = max(1, min(round(spread(rng, 2, 20)), int(110 / usual_rate)))
-        extra_ns = (true["time_ns"][:-1, None] + np.diff(true["time_ns"])[:, None] * np.arange(1, times) / times).ravel()
-        changes = np.full(len(true) + len(extra_ns), rng.choice([0, rng.integers(16)]))
+        extra_ns = (
+            true["time_ns"][:-1, None] + np.diff(true["time_ns"])[:, None] * np.arange(1, times) / times
+        ).ravel()
+        changes = np.full(len(true) + len(extra_ns), rng.choice([0, int(rng.integers(16))]))
     extra = true[np.maximum(np.searchsorted(true["time_ns"], extra_ns) - 1, 0)]
     extra["time_ns"] = extra_ns
     hurried = merge(true, extra)
@@ -144,7 +146,7 @@ def diagnose(rng: np.random.Generator, frames: Records, start_s: float, seconds:
         ecu, count = rng.integers(0x7E0, 0x7E8), round(spread(rng, 1, 300))
         payloads = rng.integers(0, 256, (count, 8)) * (rng.random((count, 8)) < rng.uniform(0.3, 1))
         payloads[:, 0] = 0x20 + np.arange(count) % 16
-        parts.append(make_frames([asked_s], ecu, [2, 1, rng.integers(64), 0, 0, 0, 0, 0]))
+        parts.append(make_frames([asked_s], ecu, [2, 1, int(rng.integers(64)), 0, 0, 0, 0, 0]))
         parts.append(make_frames(asked_s + 0.005 + np.arange(count) * spread(rng, 5e-4, 5e-3), ecu + 8, payloads))
     return merge(*parts)
 
@@ -155,7 +157,7 @@ def doze(rng: np.random.Generator, frames: Records, start_s: float, seconds: flo
     sleepers = np.unique(tags)
     sleepers = sleepers[rng.random(len(sleepers)) < rng.choice([0.3, 0.9, 1])]
     since_s = start_s if rng.random() < 0.5 else 0
-    return frames[~(_between(frames, since_s, start_s + seconds - since_s) & np.isin(tags, sleepers))]
+    return frames[~(between(frames, since_s, start_s + seconds - since_s) & np.isin(tags, sleepers))]
 
 
 def bunch(rng: np.random.Generator, frames: Records) -> Records:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from capture.batch import Records
-from capture.records import FRAME
 from capture.recording import Recording
+from capture.records import FRAME
 from features.baseline import EXTENDED_BIT
 from gatewayd.synthetic.episode import Episode
 from gatewayd.synthetic.vehicle import make_frames
@@ -55,11 +55,11 @@ def ip_captures(data: Path) -> list[Capture]:
 # Each layout gives a line's time in seconds, ID and payload, both in hexadecimal.
 Layout = Callable[[list[str]], tuple[float, str, str]]
 LAYOUTS: dict[str, tuple[str, Layout]] = {
-        "daga": (",", lambda c: (float(c[0]), c[1], c[3])),
-        "can-train-and-test": (",", lambda c: (float(c[0]), c[1], c[2])),
-        "recan": (",", lambda c: (float(c[0]), c[2], f"{int(c[4] or '0', 2):0{2 * int(c[3])}x}"[: 2 * int(c[3])])),
-        "ipace": (",", lambda c: (int(c[0]) / 1e6, c[1], "".join(c[6 : 6 + int(c[5])]))),
-        "leaf": ("\t", lambda c: (int(c[4]) / 1e3, c[6], "".join(c[8:]).replace("0x", ""))),
+    "daga": (",", lambda c: (float(c[0]), c[1], c[3])),
+    "can-train-and-test": (",", lambda c: (float(c[0]), c[1], c[2])),
+    "recan": (",", lambda c: (float(c[0]), c[2], f"{int(c[4] or '0', 2):0{2 * int(c[3])}x}"[: 2 * int(c[3])])),
+    "ipace": (",", lambda c: (int(c[0]) / 1e6, c[1], "".join(c[6 : 6 + int(c[5])]))),
+    "leaf": ("\t", lambda c: (int(c[4]) / 1e3, c[6], "".join(c[8:]).replace("0x", ""))),
 }
 
 # Clean drives, by vehicle. The vehicles with recorded attacks are all held out.

@@ -33,9 +33,19 @@ TREES = 48
 ROWS_PER_SCENE = 120  # of each class, so that a long scene does not outweigh a short one
 RECORDED_WEIGHT = 10  # a recorded scene gives this many times more benign rows
 PARAMETERS = {
-    **{"objective": "binary", "learning_rate": 0.3, "max_depth": 5, "num_leaves": 24, "min_data_in_leaf": 30},
-    **{"lambda_l2": 5, "feature_fraction": 0.6, "monotone_constraints_method": "intermediate"},
-    **{"seed": SEED, "deterministic": True, "force_col_wise": True, "num_threads": 2, "verbose": -1},
+    "objective": "binary",
+    "learning_rate": 0.3,
+    "max_depth": 5,
+    "num_leaves": 24,
+    "min_data_in_leaf": 30,
+    "lambda_l2": 5,
+    "feature_fraction": 0.6,
+    "monotone_constraints_method": "intermediate",
+    "seed": SEED,
+    "deterministic": True,
+    "force_col_wise": True,
+    "num_threads": 2,
+    "verbose": -1,
 }
 
 
@@ -129,7 +139,9 @@ def examples(task: Task, schema: Schema, scene: SceneRows, rng: np.random.Genera
     benign_rows = ROWS_PER_SCENE * (RECORDED_WEIGHT if scene.recorded else 1)
     chosen = np.concatenate(
         [
-            _busiest_and_some(np.flatnonzero(ours & ~unsure), scene.rows[:, schema.index[task.floor[0]]], benign_rows, rng),
+            _busiest_and_some(
+                np.flatnonzero(ours & ~unsure), scene.rows[:, schema.index[task.floor[0]]], benign_rows, rng
+            ),
             rng.permutation(np.flatnonzero(ours & attack))[:ROWS_PER_SCENE],
         ]
     )

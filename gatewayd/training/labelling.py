@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from capture.batch import Domain
 from features import counters
+from features.schema import SCHEMAS
 from features.stream import RowStream
 from features.windows import SUBJECT
-from features.schema import SCHEMAS
 from gatewayd.synthetic.episode import Episode
 from gatewayd.training.scenes import Scene
 

@@ -46,7 +46,7 @@ def generated_networks(count: int, rng: np.random.Generator) -> Iterator[Scene]:
         act = choices[number // 2 % len(choices)]
         episode = act(traffic, stage)
         for _ in range(rng.choice([0, 0, 1, 2])):  # the same hosts have an ordinary life too, before and after
-            client, server = stage.client + rng.integers(2), stage.server + rng.integers(2)
+            client, server = stage.client + int(rng.integers(2)), stage.server + int(rng.integers(2))
             life = Stage(client, server, stage.start_s - rng.uniform(0, 200), rng.uniform(100, 600))
             ordinary.LIGHT[rng.integers(len(ordinary.LIGHT))](traffic, life)
         rows = _as_captured(traffic.rows(), stage, bool(episode), rng)
@@ -55,7 +55,7 @@ def generated_networks(count: int, rng: np.random.Generator) -> Iterator[Scene]:
 
 def _as_captured(rows: NDArray[np.void], stage: Stage, attack: bool, rng: np.random.Generator) -> NDArray[np.void]:
     """A tap may see only one direction, and a router sees each packet twice."""
-    inbound = (rows["src"] == stage.client) | (rows["dst"] == stage.server)
+    inbound: NDArray[np.bool_] = (rows["src"] == stage.client) | (rows["dst"] == stage.server)
     view = rng.random()
     if view < 0.15:
         return rows[inbound]
@@ -100,7 +100,7 @@ def _some_time(frames: Records, rng: np.random.Generator) -> tuple[float, float]
 
 def _split(drives: Sequence[Records], rng: np.random.Generator) -> tuple[Records, Records]:
     """Frames to learn from, and up to 45 s of other frames to watch."""
-    drive = drives[rng.integers(len(drives))]
+    drive = drives[int(rng.integers(len(drives)))]
     halves = np.array_split(drive, [round(len(drive) * rng.uniform(0.3, 0.7))])
     learned, watched = halves if rng.random() < 0.5 else halves[::-1]
     if len(drives) > 1 and rng.random() < 0.5:
@@ -111,7 +111,7 @@ def _split(drives: Sequence[Records], rng: np.random.Generator) -> tuple[Records
 def _excerpt(frames: Records, seconds: float, rng: np.random.Generator) -> Records:
     times_ns = frames["time_ns"]
     start_ns = rng.uniform(times_ns[0], max(times_ns[0], times_ns[-1] - seconds * 1e9))
-    return frames[(times_ns >= start_ns) & (times_ns < start_ns + seconds * 1e9)]
+    return frames[vehicle.between(frames, start_ns / 1e9, seconds)]
 
 
 def _partial_baseline(frames: Records, rng: np.random.Generator) -> BusBaseline:

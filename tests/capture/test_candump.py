@@ -99,7 +99,9 @@ def test_a_log_cut_inside_a_line_names_the_line(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rest", "cause"), [("".join(f"(1.0) bus{n} 001#\n" for n in range(20)), "limit of 16"), ("x" * 10**6, "bytes long")], ids=range(2)
+    ("rest", "cause"),
+    [("".join(f"(1.0) bus{n} 001#\n" for n in range(20)), "limit of 16"), ("x" * 10**6, "bytes long")],
+    ids=range(2),
 )
 def test_limits_are_refused_by_name(tmp_path, rest, cause):
     (tmp_path / "log").write_text("(1.0) can0 001#00\n" + rest)

@@ -81,7 +81,9 @@ def test_other_protocols_are_not_called_malformed():
     assert (len(parsed), parser.records, parser.skipped) == (0, 1, 0)
 
 
-@pytest.mark.parametrize("first", [IP(src=V4.src, dst=V4.dst, frag=9, proto=6), V6 / IPv6ExtHdrFragment(offset=9, nh=6)])
+@pytest.mark.parametrize(
+    "first", [IP(src=V4.src, dst=V4.dst, frag=9, proto=6), V6 / IPv6ExtHdrFragment(offset=9, nh=6)]
+)
 def test_a_later_fragment_has_no_ports(first):
     (record,), _ = parse(ETHER / first / bytes(range(1, 41)))
     assert fields(record)[2:] == (6, 0, 0, 0, 40)
@@ -102,7 +104,11 @@ def test_an_icmp_error_carries_the_ports_that_it_refuses(error):
     assert record["traits"] == records.RESPONSE | records.UNREACHABLE
 
 
-@given(st.sampled_from(SOUND), st.lists(st.tuples(st.integers(0, 99), st.integers(0, 255)), max_size=6), st.integers(0, 130))
+@given(
+    st.sampled_from(SOUND),
+    st.lists(st.tuples(st.integers(0, 99), st.integers(0, 255)), max_size=6),
+    st.integers(0, 130),
+)
 def test_damaged_packets_never_reach_a_bounds_check(sample, edits, size):
     data = bytearray(bytes(sample[1]))
     for at, value in edits:
@@ -116,7 +122,7 @@ def scapy_fields(packet):
     """None where scapy finds no whole header to compare."""
     while packet and type(packet) not in (IP, IPv6, ARP):
         packet = packet.payload
-    if not packet:
+    if not packet or getattr(packet, "version", None) != {IP: 4, IPv6: 6, ARP: None}[type(packet)]:
         return None
     if isinstance(packet, ARP):
         return packet.psrc, packet.pdst, 0x806, 0, 0, packet.op, 0
@@ -132,7 +138,7 @@ def scapy_fields(packet):
             protocol, layer = layer.nh, layer.payload
     if size <= 0 or later or protocol not in (1, 6, 17, 58):
         return (*hosts, protocol, 0, 0, 0, size) if size > 0 else (*hosts, protocol)
-    if isinstance(layer, TCP):
+    if isinstance(layer, TCP) and layer.dataofs >= 5:
         return *hosts, 6, layer.sport, layer.dport, int(layer.flags) & 0xFF, size - 4 * layer.dataofs
     if isinstance(layer, UDP):
         return *hosts, 17, layer.sport, layer.dport, 0, size - 8

@@ -133,7 +133,11 @@ SEEDS += [b"(1.5) can0 123#0011\n (2020-01-01 10:00:00.1)  can1  RX - -  1234567
 SEEDS += [gzip.compress(SEEDS[0], mtime=0)]
 
 
-@given(st.sampled_from(SEEDS), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=8), st.integers(0, 400))
+@given(
+    st.sampled_from(SEEDS),
+    st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=8),
+    st.integers(0, 400),
+)
 @settings(max_examples=1500)
 def test_any_damage_gives_records_or_a_clear_error(tmp_path, seed, edits, size):
     content = bytearray(seed)

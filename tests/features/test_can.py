@@ -37,7 +37,9 @@ BASELINE = Baseline({"": learn(ticking(0x100, 0.02, 10))})
 
 
 def test_the_baseline_holds_period_peak_lengths_and_steady_bits():
-    events = make_frames(T0 + np.array([0.1, 0.11, 0.12, 3, 3.5, 7, 7.01]), 0x100 | EXTENDED_BIT, 0, [2, 2, 2, 3, 2, 2, 2])
+    events = make_frames(
+        T0 + np.array([0.1, 0.11, 0.12, 3, 3.5, 7, 7.01]), 0x100 | EXTENDED_BIT, 0, [2, 2, 2, 3, 2, 2, 2]
+    )
     learned = learn(merge(ticking(0x100, 0.02, 10), events))
     periodic, sporadic = learned.ids[0x100], learned.ids[0x100 | EXTENDED_BIT]
     assert (periodic.frames, periodic.period_s, periodic.peak_per_s, periodic.lengths) == (500, 0.02, 50, (8,))

@@ -87,7 +87,8 @@ def test_refusals_belong_to_the_asker_and_make_no_window_for_the_victim():
     )
     (source,) = of_kind(rows, "source")
     assert_row(source, flows_10s=4, refused_share_10s=0.5, answered_share_10s=0, udp_share_10s=0.25)
-    assert_row(source, stray_share_10s=0.25, echo_share_10s=0.25, reply_size_10s=0, packet_size_1s=math.nan)
+    assert_row(source, stray_share_10s=0.25, echo_share_10s=0.25, packet_size_1s=math.nan)
+    assert_row(source, reply_size_10s=28 / 2)  # the ICMP error quotes 28 bytes
 
 
 def test_each_arp_request_is_a_flow_that_a_reply_answers():
