@@ -220,21 +220,17 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
     def count_distinct(self, flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
         """Count the peer and the port of a new flow, each once however often it is used."""
         peer_step: int64_t = 0
-        port_step: int64_t = 0
         if flow.slots[PAIR] != NONE:
             pair: cython.pointer[Window] = self.pairs.at(flow.slots[PAIR])
             peer_step = pair.contact_step or self.turned_away_at(keys + PAIR)
             pair.contact_step = self.step
-            port: Key = keys[FLOW]
-            protocol: uint64_t = port.tag >> 32
-            number: uint64_t = port.tag & 0xFFFF if protocol in (TCP, UDP) else 0
-            if protocol == UDP and TRACEROUTE_PORT <= number < TRACEROUTE_PORT + 128:
-                number = TRACEROUTE_PORT
-            port.tag = protocol << 32 | number
-            port_step = self.use_port(cython.address(port))
+        self.count_peer(self.sources, flow.slots[SOURCE], flow, keys[PAIR].b, peer_step)
+        self.count_peer(self.destinations, flow.slots[DESTINATION], flow, keys[PAIR].a, peer_step)
+        if keys[FLOW].tag >> 32 != ARP:
+            port_step: int64_t = self.use_port(keys[FLOW]) if flow.slots[PAIR] != NONE else 0
             self.pairs.count_once(flow.slots[PAIR], PORTS, port_step)
-        self.count_peer(self.sources, flow.slots[SOURCE], flow, keys[PAIR].b, peer_step, port_step)
-        self.count_peer(self.destinations, flow.slots[DESTINATION], flow, keys[PAIR].a, peer_step, port_step)
+            self.sources.count_once(flow.slots[SOURCE], PORTS, port_step)
+            self.destinations.count_once(flow.slots[DESTINATION], PORTS, port_step)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -244,11 +240,16 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def use_port(self, port: cython.pointer[Key]) -> int64_t:
-        """Returns the step of its last use, or 0."""
-        slot: cython.int = self.ports.find(port)
+    def use_port(self, port: Key) -> int64_t:
+        """Takes a flow's key. Returns the step in which its pair last used its protocol and port, or 0."""
+        protocol: uint64_t = port.tag >> 32
+        number: uint64_t = port.tag & 0xFFFF if protocol in (TCP, UDP) else 0
+        if protocol == UDP and TRACEROUTE_PORT <= number < TRACEROUTE_PORT + 128:
+            number = TRACEROUTE_PORT
+        port.tag = protocol << 32 | number
+        slot: cython.int = self.ports.find(cython.address(port))
         if slot == NONE:
-            self.ports.assign(self.ports.vacancy(self.step), port, self.step).worth = 1
+            self.ports.assign(self.ports.vacancy(self.step), cython.address(port), self.step).worth = 1
             return 0
         entry: cython.pointer[Entry] = self.ports.at(slot)
         previous: int64_t = entry.last_step
@@ -265,12 +266,10 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         flow: cython.pointer[Flow],
         peer: cython.pointer[uint64_t],
         peer_step: int64_t,
-        port_step: int64_t,
     ) -> cython.void:
         if slot == NONE:
             return
         hosts.count_once(slot, PEERS, peer_step)
-        hosts.count_once(slot, PORTS, port_step)
         if not flow.milestones & (GOT_DATA | IS_GROUP):  # a peer that is being served is no suspect
             hosts.sample(slot, peer)
 

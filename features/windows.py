@@ -197,6 +197,8 @@ class Windows:
 
     def count_once(self, slot: cython.int, counter: cython.int, previous_step: int64_t) -> cython.void:
         """Count a distinct thing, such as a peer: move it here from the step that last counted it."""
+        if slot == NONE:
+            return
         window: cython.pointer[Window] = self.at(slot)
         self.slide(window)
         scale: cython.int

@@ -45,8 +45,9 @@ def _flood(who: Parties, peaks: Peaks) -> str:
 
 
 def _distributed_flood(who: Parties, peaks: Peaks) -> str:
-    sources, rate = _peak(peaks, "destination.peers_300s"), _peak(peaks, "destination.packets_1s")
-    return f"{sources} addresses flooded {_some(who.dst)} with up to {rate} packets a second"
+    sources = float(f"{peaks.get('destination.peers_300s', 0):.2g}")  # its ordinary clients are among them
+    rate = _peak(peaks, "destination.packets_1s")
+    return f"about {sources:,.0f} addresses flooded {_some(who.dst)} with up to {rate} packets a second"
 
 
 def _guessing(who: Parties, peaks: Peaks) -> str:

@@ -1,7 +1,7 @@
 """A bundle is a model as data: one zip file of a JSON manifest and plain number tables. No pickle, no code.
 
 manifest.json       format, version, name, domain, provenance, and for each detector its kind, classes,
-                    threshold, link, features (name, version, usual value) and the shapes of its tables
+                    threshold, gate, link, features (name, version, usual value) and the shapes of its tables
 <n>/<table>         detector n's tables, as little-endian numbers: the forest's nodes, trees, leaves and base,
                     and `questions` and `answers`, rows with the outputs that the training library gave
 """
@@ -15,7 +15,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,16 @@ TABLES = {"nodes": "<i4", "trees": "<i4", "leaves": "<f8", "base": "<f8", "quest
 BENIGN = "Benign"
 
 
+class Gate(NamedTuple):
+    """Windows with less than this in one feature are benign, and the forest is not asked.
+
+    A forest has seen no attack there, so it could only guess.
+    """
+
+    feature: int  # among the detector's own
+    least: float
+
+
 @dataclass(frozen=True)
 class Detector:
     """A forest that judges the windows of one kind of entity."""
@@ -46,11 +56,14 @@ class Detector:
     forest: Forest
     questions: NDArray[np.float32]
     answers: NDArray[np.float64]
+    gate: Gate | None = None
 
     def __post_init__(self) -> None:
         outputs = len(self.forest.base)
         if self.classes[:1] != (BENIGN,) or len(self.classes) != max(outputs, 2) or not 0 < self.threshold <= 1:
             raise ValueError("a detector's classes or threshold do not fit its forest")
+        if self.gate and not (0 <= self.gate.feature < len(self.columns) and math.isfinite(self.gate.least)):
+            raise ValueError("a detector's gate is out of range")
         if self.questions.ndim != 2 or not 0 < len(self.questions) <= MAX_QUESTIONS:
             raise ValueError(f"a detector needs 1 to {MAX_QUESTIONS} known answers")
         given = self.forest.predict(self.questions)
@@ -70,7 +83,7 @@ class Bundle:
         """Names this model in incidents, and changes whenever its verdicts could."""
         digest = hashlib.blake2s(digest_size=4)
         for detector in self.detectors:
-            digest.update(repr((detector.kind, detector.classes, detector.threshold)).encode())
+            digest.update(repr((detector.kind, detector.classes, detector.threshold, detector.gate)).encode())
             for table in (detector.columns, detector.forest.nodes, detector.forest.leaves, detector.forest.base):
                 digest.update(table.tobytes())
         return f"{self.name}-{digest.hexdigest()}"
@@ -87,6 +100,7 @@ class Bundle:
                     "kind": detector.kind,
                     "classes": detector.classes,
                     "threshold": detector.threshold,
+                    "gate": detector.gate and detector.gate._asdict(),
                     "link": detector.forest.link,
                     "features": [
                         {"name": column.name, "version": column.feature.version, "usual": json_number(usual)}
@@ -173,4 +187,5 @@ def _read_detector(archive: zipfile.ZipFile, number: int, entry: dict[str, Any],
         Forest(nodes, trees, leaves, base, len(entry["features"]), entry["link"]),
         questions,
         answers,
+        Gate(int(entry["gate"]["feature"]), float(entry["gate"]["least"])) if entry["gate"] else None,
     )

@@ -28,19 +28,20 @@ def judge(bundle: Bundle, rows: NDArray[np.float32], subjects: NDArray[np.void])
     """
     flagged: dict[int, Verdict] = {}
     kinds = np.where(subjects["fresh"] > 0, subjects["kind"], len(bundle.schema.kinds))
-    for kind in np.flatnonzero(np.bincount(kinds)[: len(bundle.schema.kinds)]):
-        places = np.flatnonzero(kinds == kind)
-        chosen = rows[places]
-        for detector in bundle.detectors:
-            if detector.kind != bundle.schema.kinds[kind]:
-                continue
-            outputs = detector.forest.predict(chosen, detector.columns)
-            scores = _scores(outputs)
-            for hit in np.flatnonzero(scores >= detector.threshold).tolist():
-                place = int(places[hit])
-                if place not in flagged or scores[hit] > flagged[place].score:
-                    family = detector.classes[1 + outputs[hit, 1 - len(detector.classes) :].argmax()]
-                    flagged[place] = Verdict(family, float(scores[hit]), rows[place], subjects[place], detector)
+    for detector in bundle.detectors:
+        asked = kinds == bundle.schema.kinds.index(detector.kind)
+        if detector.gate:
+            asked &= rows[:, detector.columns[detector.gate.feature]] >= detector.gate.least
+        places = asked.nonzero()[0]
+        if not len(places):
+            continue
+        outputs = detector.forest.predict(rows[places], detector.columns)
+        scores = _scores(outputs)
+        for hit in np.flatnonzero(scores >= detector.threshold).tolist():
+            place = int(places[hit])
+            if place not in flagged or scores[hit] > flagged[place].score:
+                family = detector.classes[1 + outputs[hit, 1 - len(detector.classes) :].argmax()]
+                flagged[place] = Verdict(family, float(scores[hit]), rows[place], subjects[place], detector)
     return (flagged[place] for place in sorted(flagged))
 
 

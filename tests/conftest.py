@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.hosts import Hosts
 from tests.support import Broker, require
 
 settings.register_profile(
@@ -23,3 +24,10 @@ def data():
 def broker(tmp_path):
     with Broker(tmp_path) as started:
         yield started
+
+
+@pytest.fixture
+def hosts():
+    """Name it before `broker`, and the broker is on the gateway's loopback."""
+    with Hosts() as made:
+        yield made

@@ -4,14 +4,16 @@ import json
 import os
 import pwd
 import shutil
+import signal
 import socket
+import sqlite3
 import struct
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +118,29 @@ def running(config):
             run.result(10)
 
 
+@contextmanager
+def service(*arguments):
+    """`gatewayd run` as a process that has begun to watch. It is stopped as systemd would, and must exit well."""
+    command = [GATEWAYD, "run", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "is watching" in process.stderr.readline()
+            yield process
+            process.terminate()
+            assert process.wait(10) in (0, -signal.SIGKILL), process.stderr.read()
+        finally:
+            process.kill()
+
+
+def stored(folder, table="incidents"):
+    with closing(sqlite3.connect(folder / "gatewayd.db")) as database:
+        return [json.loads(text) for (text,) in database.execute(f"SELECT event FROM {table}")]
+
+
+def having(events, **fields):
+    return [event for event in events if fields.items() <= event.items()]
+
+
 class Broker:
     """A real Mosquitto on loopback: `port` is plain and open to all, until `configure` says more."""
 
@@ -150,6 +175,9 @@ class Broker:
     def stop(self):
         self._process.kill()
         self._process.wait()
+
+    def reload(self):
+        self._process.send_signal(signal.SIGHUP)
 
     def configure(self, *lines):
         self.stop()

@@ -39,12 +39,13 @@ def port_scan(traffic: Traffic, stage: Stage, ports: int = 0, rate: float = 0) -
 
 
 def host_sweep(traffic: Traffic, stage: Stage) -> Episode:
+    """Once through a range of addresses or, as a worm does, round and round a subnet."""
     rng = traffic.rng
     rate = spread(rng, 0.4, 20_000)
     times = traffic.arrivals(stage.start_s, min(spread(rng, 60, 8000) / rate, 900), rate)
     protocol = int(rng.choice([ARP, ARP, ICMP, TCP, TCP, UDP]))
     port = 1 if protocol == ICMP else traffic.ports(len(times))
-    targets = strangers(rng, len(times))
+    targets = np.resize(strangers(rng, len(times) if rng.random() < 0.6 else round(spread(rng, 60, 500))), len(times))
     alive, flags = spread(rng, 0.005, 0.3), int(rng.choice([SYN, SYN, SYN, ACK]))
     size = 0 if protocol == TCP else int(rng.choice([0, 8, 56]))
     tries, again_s = int(rng.integers(1, 4)), spread(rng, 0.1, 5)

@@ -22,19 +22,19 @@ from gatewayd.pipeline import DEFAULT_MODELS
 from gatewayd.training import corpus
 from gatewayd.training.labelling import SceneRows
 from gatewayd.training.scenes import Scene, edited_drives, generated_networks, recorded_networks
-from runtime.bundle import BENIGN, Bundle, Detector
+from runtime.bundle import BENIGN, Bundle, Detector, Gate
 from runtime.compiler import compile_forest
 
 SEED = 1
 THRESHOLD = 0.9
-IP_SCENES = 3000
-CAN_SCENES_PER_VEHICLE = 240
-TREES = 48
+IP_SCENES = 8400
+CAN_SCENES_PER_VEHICLE = 600
+TREES = 120
 ROWS_PER_SCENE = 120  # of each class, so that a long scene does not outweigh a short one
 RECORDED_WEIGHT = 10  # a recorded scene gives this many times more benign rows
 PARAMETERS = {
     "objective": "binary",
-    "learning_rate": 0.3,
+    "learning_rate": 0.12,
     "max_depth": 5,
     "num_leaves": 24,
     "min_data_in_leaf": 30,
@@ -54,7 +54,7 @@ class Task:
     kind: str
     family: str
     features: str  # names, each used at every scale
-    floor: tuple[str, float]  # with less than this in the column, an attack's window is no example of it
+    floor: tuple[str, float]  # a window with less than this in the column is no example, and is never flagged
     unsure: frozenset[str] = field(default_factory=frozenset)  # families whose windows are no counter-example
 
 
@@ -174,6 +174,7 @@ def fit(task: Task, schema: Schema, rows: NDArray[np.float32], labels: NDArray[n
         compile_forest(treelite.frontend.from_lightgbm(booster)),
         questions,
         np.asarray(booster.predict(questions)).reshape(-1, 1),
+        Gate(columns.tolist().index(schema.index[task.floor[0]]), float(task.floor[1])),
     )
 
 

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from capture.batch import Batch
+from capture.records import PACKET
+from features.baseline import Baseline
+from features.learner import BusLearner
+from gatewayd import incidents
+from gatewayd.pipeline import Models, Pipeline
+from gatewayd.synthetic import attacks, vehicle
+from gatewayd.synthetic.ordinary import Stage
+from gatewayd.synthetic.traffic import Traffic, address
+from gatewayd.training.scenes import parsed
+from tests.support import T0, having, read_all
+
+MODELS = Models([])
+ATTACKER, VICTIM = address("192.0.2.7"), address("192.0.2.9")
+
+
+def events_of(domain, records, batch_size=4096, baseline=None):
+    pipeline = Pipeline("box", "test", MODELS[domain], baseline)
+    starts = range(0, len(records), batch_size)
+    events = [event for start in starts for event in pipeline.feed(Batch(records[start : start + batch_size]))]
+    return events + pipeline.finish(), pipeline
+
+
+def packets(*acts):
+    """Each act is an attack, who makes it, when, for how long, and its options."""
+    traffic = Traffic(np.random.default_rng(5))
+    for attack, attacker, start_s, seconds, options in acts:
+        attack(traffic, Stage(attacker, VICTIM, T0 + start_s, seconds), **options)
+    return np.concatenate([batch.records.copy() for batch in parsed(traffic.rows())], dtype=PACKET)
+
+
+def port_scan(attacker=ATTACKER, start_s=0):
+    return attacks.port_scan, attacker, start_s, 2, {"ports": 200, "rate": 100}
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 1000])
+def test_ip_events_do_not_depend_on_batch_size(data, batch_size):
+    records, _ = read_all(data / "pcap/westermo/right.pcap.xz")
+    whole, _ = events_of("ip", records, len(records))
+    assert len(whole) > 10
+    assert events_of("ip", records, batch_size)[0] == whole
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 1000])
+def test_can_events_do_not_depend_on_batch_size(batch_size):
+    rng, learner = np.random.default_rng(1), BusLearner()
+    learner.feed(vehicle.drive(1, rng, T0 - 100, 30))
+    frames = vehicle.drive(1, rng, T0, 25)
+    for attack, start_s in ((vehicle.inject, 2), (vehicle.fuzz, 10), (vehicle.flood, 18)):
+        frames, _ = attack(rng, frames, T0 + start_s, 3)
+    baseline = Baseline({"": learner.baseline()})
+    whole, _ = events_of("can", frames, len(frames), baseline)
+    assert [event["family"] for event in having(whole, state="closed")] == ["Injection", "Fuzzing", "DoS"]
+    assert events_of("can", frames, batch_size, baseline)[0] == whole
+
+
+def test_a_flood_from_forged_sources_is_one_incident_that_opens_updates_and_closes():
+    events, _ = events_of("ip", packets((attacks.distributed_flood, ATTACKER, 0, 60, {"rate": 2000})))
+    assert having(events, id=events[0]["id"], family="DDoS", dst=["192.0.2.9"]) == events
+    assert [event["state"] for event in events] == ["open", "updated", "updated", "updated", "updated", "closed"]
+    assert [event["seq"] for event in events] == [1, 2, 3, 4, 5, 6]
+    assert {event["detected"] for event in events} == {T0 + 0.5}
+    assert (events[-1]["count"], events[-1]["start"]) == (120_000, T0)
+    assert events[-1]["end"] == pytest.approx(T0 + 60, abs=0.01)
+    assert len(events[-1]["src"]) == incidents.MAX_NAMED
+    assert all(reason["value"] != reason["usual"] for reason in events[0]["why"]) and events[0]["why"]
+
+
+def test_another_attacker_or_a_later_attack_is_another_incident():
+    events, _ = events_of("ip", packets(port_scan(), port_scan(ATTACKER + 1), port_scan(start_s=900)))
+    found = sorted((event["src"], event["start"] - T0) for event in having(events, state="closed"))
+    assert found == [(["192.0.2.7"], 0), (["192.0.2.7"], 900), (["192.0.2.8"], 0)]
+
+
+def test_verdicts_beyond_the_cap_on_open_incidents_are_counted(monkeypatch):
+    monkeypatch.setattr(incidents, "MAX_OPEN", 1)
+    events, pipeline = events_of("ip", packets(port_scan(), port_scan(ATTACKER + 1)))
+    assert len(having(events, state="open")) == 1
+    assert pipeline.overflows()["verdicts_refused"] > 0
