@@ -46,7 +46,10 @@ ROAD_A = (("road/correlated_signal_attack_1.log.xz", 9.1), ("road/fuzzing_attack
 ROAD_B = (("road/reverse_light_off_attack_1.log.xz", 16.6), ("road/fuzzing_attack_2.log.xz", 11.3))
 TRUCK = (("j1939-csu/normal.log.xz", 30.0),)
 IMPALA = "can-train-and-test/DoS-1.csv.xz"
-CLEAN = {"validation": (IMPALA, "can-train-and-test", 12.0), "test": (TRUCK[0][0], "candump", 0.0)}
+KIA = "otids/free_20s_then_dos_20s.csv.xz"
+TRUCK_A, TRUCK_B = "canedge-j1939/j1939_a.MF4", "canedge-j1939/j1939_b.MF4"
+THINK = "../formats/can/pcan/think_city_2009.trc.xz"
+CLEAN = {"validation": (IMPALA, "can-train-and-test", 12.0), "test": (TRUCK_B, "mf4", 0.0)}  # to edit attacks into
 DRIVES = (
     Drive("validation", "road/correlated_signal_attack_1.log.xz", ROAD_B, "Injection", (9.19, 30.05), 0x6E0),
     Drive("validation", "road/correlated_signal_attack_2.log.xz", ROAD_B, "Injection", (6.83, 28.23), 0x6E0),
@@ -54,11 +57,15 @@ DRIVES = (
     Drive("validation", "road/fuzzing_attack_1.log.xz", ROAD_B, "Fuzzing", (4.62, 7.96)),
     Drive("validation", "road/fuzzing_attack_2.log.xz", ROAD_A, "Fuzzing", (11.37, 13.37)),
     Drive("validation", IMPALA, ((IMPALA, 3.0),), "DoS", (3.35, 10.57), 0, 3.0, "can-train-and-test"),
-    Drive("test", "j1939-csu/dos_full.log.xz", TRUCK, "DoS", (16.55, 24.36), WIDE),
-    Drive("test", "j1939-csu/fuzz_1ms_Data_Only.log.xz", TRUCK, "DoS", (16.45, 24.84), WIDE | 0x1FFFFFFF),
-    Drive("test", "j1939-csu/fuzz_1ms_ID_and_Data.log.xz", TRUCK, "Fuzzing", (15.45, 24.46)),
-    Drive("test", "j1939-csu/tsc1.log.xz", TRUCK, "Injection", (14.98, 24.40), WIDE | 0x0C00000B),
-    Drive("test", "j1939-csu/address_claim_attack.log.xz", TRUCK, "Protocol", (15.49, 15.5), WIDE | 0x18EEFF00),
+    Drive("validation", "j1939-csu/dos_full.log.xz", TRUCK, "DoS", (16.55, 24.36), WIDE),
+    Drive("validation", "j1939-csu/fuzz_1ms_Data_Only.log.xz", TRUCK, "DoS", (16.45, 24.84), WIDE | 0x1FFFFFFF),
+    Drive("validation", "j1939-csu/fuzz_1ms_ID_and_Data.log.xz", TRUCK, "Fuzzing", (15.45, 24.46)),
+    Drive("validation", "j1939-csu/tsc1.log.xz", TRUCK, "Injection", (14.98, 24.40), WIDE | 0x0C00000B),
+    Drive("validation", "j1939-csu/address_claim_attack.log.xz", TRUCK, "Protocol", (15.49, 15.5), WIDE | 0x18EEFF00),
+    Drive("test", KIA, ((KIA, 10),), "DoS", (20, 40), 0, 10, "otids"),
+    Drive("test", TRUCK_A, ((TRUCK_A, 120),), since_s=120, layout="mf4"),
+    Drive("test", TRUCK_B, ((TRUCK_B, 60),), since_s=60, layout="mf4"),
+    Drive("test", THINK, ((THINK, 18),), since_s=18, layout="trc"),
 )
 
 
@@ -70,7 +77,7 @@ def recorded_drives(data: Path, role: str, learn: bool) -> Iterator[Scene]:
                 learner.next_recording()
                 learner.feed(_frames(data, file, drive.layout, 0, until_s))
             batches = [Batch(_frames(data, drive.file, drive.layout, drive.since_s))]
-            episodes = [Episode(drive.family, "", *drive.attack_s, tag=drive.tag)]
+            episodes = [Episode(drive.family, "", *drive.attack_s, tag=drive.tag)] if drive.family else []
             yield Scene(
                 f"can/{drive.file}", batches, episodes, Baseline({"": learner.baseline()}) if learn else None, True
             )
@@ -133,7 +140,7 @@ def report(title: str, scenes: Iterable[Scene], bundle: Bundle) -> None:
                 if scene.recorded:
                     print(f"  {scene.name:50} FALSE       {incident['family']:12} {incident['summary']}")
     lines = {name: tally for name, tally in tallies.items() if name}
-    for name, tally in (lines | {f"all, {hours:,.2f} hours": sum(tallies.values(), Counter())}).items():
+    for name, tally in (lines | {f"all, {hours * 60:,.1f} min": sum(tallies.values(), Counter())}).items():
         print(f"  {name:22}", ", ".join(f"{key.replace('_', ' ')} {tally[key]}" for key in TALLIED))
 
 

@@ -2,13 +2,13 @@
 
 import errno
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import can
 import numpy as np
 
-from capture.batch import Batch
+from capture.batch import Batch, Records
 from capture.errors import InputError
 from capture.records import ERROR, EXTENDED, FD, FRAME, REMOTE
 
@@ -48,10 +48,7 @@ class BusCapture:
                 deadline = time.monotonic() + GATHER_S
             messages.append(message)
             self._errors += message.is_error_frame
-        frames = np.zeros(len(messages), FRAME)
-        frames[["time_ns", "can_id", "length", "traits"]] = [_fields(message) for message in messages]
-        frames["data"].view("S64")[:, 0] = [bytes(message.data) for message in messages]
-        return Batch(frames, self.name)
+        return Batch(frames_of(messages), self.name)
 
     def losses(self) -> dict[str, int]:
         errors, self._errors = self._errors, 0
@@ -70,6 +67,13 @@ class BusCapture:
         }
         code = getattr(error, "errno", None) or getattr(error, "error_code", None)
         return InputError(f"{self.name}: {advice.get(code or 0, error)}")
+
+
+def frames_of(messages: Sequence[can.Message]) -> Records:
+    frames = np.zeros(len(messages), FRAME)
+    frames[["time_ns", "can_id", "length", "traits"]] = [_fields(message) for message in messages]
+    frames["data"].view("S64")[:, 0] = [bytes(message.data) for message in messages]
+    return frames
 
 
 def _fields(message: can.Message) -> tuple[int, int, int, int]:

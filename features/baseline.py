@@ -30,7 +30,7 @@ def _id_tag(text: str) -> int:
 @dataclass(frozen=True)
 class IdBaseline:
     frames: int
-    period_s: float | None  # None for an ID that is sent on events, or was seen too seldom to tell
+    period_s: float | None  # of its fastest mode; None for an ID that is sent on events, or was seen too seldom to tell
     peak_per_s: int  # the most frames in any second
     lengths: tuple[int, ...]
     steady_bits: bytes  # the payload bits that never changed

@@ -66,7 +66,7 @@ class BusLearner:
             steady = seen["ones"] ^ seen["zeros"]
             ids[tag] = IdBaseline(
                 int(seen["frames"]),
-                _period_s(seen["gaps"], seen["gap_sums_ns"]),
+                _period_s(seen["gaps"], seen["gap_sums_ns"], seen["peak"]),
                 int(seen["peak"]),
                 lengths,
                 steady.tobytes()[: max(lengths)],
@@ -110,12 +110,17 @@ class BusLearner:
         ids["frames"][rows[starts]] += ends - starts + 1
 
 
-def _period_s(gaps: NDArray[np.int64], sums_ns: NDArray[np.int64]) -> float | None:
+def _period_s(gaps: NDArray[np.int64], sums_ns: NDArray[np.int64], peak_per_s: int) -> float | None:
+    """An ID that has a faster mode, as when a clutch slips or a lamp blinks, gets the period of that."""
     if gaps.sum() < PERIODIC_GAPS:
         return None
     means_s = sums_ns / np.maximum(gaps, 1) / 1e9
-    median_s = means_s[np.searchsorted(np.cumsum(gaps), gaps.sum() / 2)]
-    regular = np.abs(means_s - median_s) <= median_s / 2
-    if median_s < GAP_EDGES_S[0] or gaps[regular].sum() < PERIODIC_SHARE * gaps.sum():
+    typical_s = means_s[np.searchsorted(np.cumsum(gaps), gaps.sum() / 2)]
+    regular = np.abs(means_s - typical_s) <= typical_s / 2
+    if typical_s < GAP_EDGES_S[0] or gaps[regular].sum() < PERIODIC_SHARE * gaps.sum():
         return None
+    # Short gaps that never filled a second are an adapter's bunches, and no mode.
+    faster = (means_s < typical_s / 2) & (means_s * (peak_per_s - 1) >= PERIODIC_SHARE)
+    if gaps[faster].sum() >= PERIODIC_GAPS:
+        regular = faster
     return round(float(sums_ns[regular].sum() / gaps[regular].sum() / 1e9), 7)

@@ -1,5 +1,6 @@
 """CAN traffic: a made-up vehicle, attacks and oddities edited into any drive, and the candump writer."""
 
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -11,6 +12,7 @@ from features.baseline import EXTENDED_BIT, id_text
 from gatewayd.synthetic.episode import Episode, spread
 
 Payloads = NDArray[np.uint8]
+CAR_PERIODS_S = (0.01, 0.02, 0.02, 0.05, 0.1, 0.1, 0.5, 1) * 5
 
 
 def make_frames(times_s: ArrayLike, tags: ArrayLike, payloads: ArrayLike, lengths: ArrayLike = 8) -> Records:
@@ -46,12 +48,17 @@ def write_candump(file: BinaryIO, frames: Records, bus: str = "can0") -> None:
     )
 
 
-def drive(model_seed: int, rng: np.random.Generator, start_s: float, seconds: float) -> Records:
-    """One drive of the vehicle that `model_seed` stands for: 40 periodic IDs with signals and counters."""
+def drive(
+    model_seed: int,
+    rng: np.random.Generator,
+    start_s: float,
+    seconds: float,
+    periods_s: Sequence[float] = CAR_PERIODS_S,
+) -> Records:
+    """One drive of the vehicle that `model_seed` stands for: an ID for each period, with a signal and a counter."""
     model = np.random.default_rng(model_seed)
     parts = []
-    for can_id in model.choice(np.arange(0x80, 0x700), 40, replace=False):
-        period_s = model.choice([0.01, 0.02, 0.02, 0.05, 0.1, 0.1, 0.5, 1])
+    for can_id, period_s in zip(model.choice(range(0x80, 0x700), len(periods_s), False), periods_s, strict=True):
         times = np.arange(rng.uniform(0, period_s), seconds, period_s)
         payloads = np.tile(model.integers(0, 256, 8), (len(times), 1))
         signal = (2000 + 1500 * np.sin(times / model.uniform(1, 4) + rng.uniform(0, 7))).astype(np.int64)
@@ -135,6 +142,9 @@ def hurry(rng: np.random.Generator, frames: Records, start_s: float, seconds: fl
     extra = true[np.maximum(np.searchsorted(true["time_ns"], extra_ns) - 1, 0)]
     extra["time_ns"] = extra_ns
     hurried = merge(true, extra)
+    if rng.random() < 0.5:  # its signals and counters move on with every frame
+        own = payloads_of(frames[np.isin(tags_of(frames), tags_of(true)[0])])
+        payloads_of(hurried)[:] = np.resize(np.vstack([own, own[::-1]]), (len(hurried), 8))
     payloads_of(hurried)[:, rng.integers(max(min(true["length"].min(), 8), 1))] ^= changes.astype(np.uint8)
     return merge(others, hurried)
 
@@ -156,6 +166,7 @@ def doze(rng: np.random.Generator, frames: Records, start_s: float, seconds: flo
     tags = tags_of(frames)
     sleepers = np.unique(tags)
     sleepers = sleepers[rng.random(len(sleepers)) < rng.choice([0.3, 0.9, 1])]
+    seconds = min(seconds, frames["time_ns"][-1] / 1e9 - start_s - 0.1)
     since_s = start_s if rng.random() < 0.5 else 0
     return frames[~(between(frames, since_s, start_s + seconds - since_s) & np.isin(tags, sleepers))]
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import can
 import numpy as np
 
 from capture.batch import Records
 from capture.recording import Recording
+from capture.bus import frames_of
 from capture.records import FRAME
 from features.baseline import EXTENDED_BIT
 from gatewayd.synthetic.episode import Episode
@@ -59,6 +61,7 @@ LAYOUTS: dict[str, tuple[str, Layout]] = {
     "can-train-and-test": (",", lambda c: (float(c[0]), c[1], c[2])),
     "recan": (",", lambda c: (float(c[0]), c[2], f"{int(c[4] or '0', 2):0{2 * int(c[3])}x}"[: 2 * int(c[3])])),
     "ipace": (",", lambda c: (int(c[0]) / 1e6, c[1], "".join(c[6 : 6 + int(c[5])]))),
+    "otids": (",", lambda c: (float(c[0]), f"{int(c[1]):x}", bytes(map(int, c[4 : 4 + int(c[3])])).hex())),
     "leaf": ("\t", lambda c: (int(c[4]) / 1e3, c[6], "".join(c[8:]).replace("0x", ""))),
 }
 
@@ -74,10 +77,15 @@ TRAINING_DRIVES = {
 
 
 def can_frames(data: Path, name: str, layout: str) -> Records:
-    """A whole drive, with its times counted from its first frame."""
+    """A whole drive, with its times counted from its first frame, and on through any restart of its clock."""
     if layout == "candump":
         with Recording(data / "can" / name) as recording:
             frames = np.concatenate([batch.records.copy() for batch in recording], dtype=FRAME)
+    elif layout == "mf4":
+        frames = frames_of([message for message in can.LogReader(data / "can" / name) if message.channel == 1])
+    elif layout == "trc":
+        with lzma.open(data / "can" / name, "rt", encoding="utf-8") as file:
+            frames = frames_of(list(can.TRCReader(file)))
     else:
         delimiter, read = LAYOUTS[layout]
         with lzma.open(data / "can" / name, "rt", encoding="utf-8", newline="") as file:
@@ -87,5 +95,6 @@ def can_frames(data: Path, name: str, layout: str) -> Records:
         payloads = [bytes.fromhex(text) for text in payload_texts]
         padded = np.array(payloads, "S8").view(np.uint8).reshape(-1, 8)
         frames = make_frames(times_s, ids + (ids > 0x7FF) * EXTENDED_BIT, padded, list(map(len, payloads)))
-    frames["time_ns"] -= frames["time_ns"][0]
+    gaps_ns = np.diff(frames["time_ns"], prepend=frames["time_ns"][0])
+    frames["time_ns"] = np.cumsum(np.where(gaps_ns < -(10**9), 0, gaps_ns))
     return frames

@@ -21,7 +21,7 @@ from features.schema import CAN, IP, Schema
 from gatewayd.pipeline import DEFAULT_MODELS
 from gatewayd.training import corpus
 from gatewayd.training.labelling import SceneRows
-from gatewayd.training.scenes import Scene, edited_drives, generated_networks, recorded_networks
+from gatewayd.training.scenes import Scene, edited_drives, generated_drive, generated_networks, recorded_networks
 from runtime.bundle import BENIGN, Bundle, Detector, Gate
 from runtime.compiler import compile_forest
 
@@ -29,6 +29,7 @@ SEED = 1
 THRESHOLD = 0.9
 IP_SCENES = 8400
 CAN_SCENES_PER_VEHICLE = 600
+GENERATED_VEHICLES = 60
 TREES = 120
 ROWS_PER_SCENE = 120  # of each class, so that a long scene does not outweigh a short one
 RECORDED_WEIGHT = 10  # a recorded scene gives this many times more benign rows
@@ -186,6 +187,8 @@ def ip_scenes(data: Path, rng: np.random.Generator) -> Iterator[Scene]:
 def can_scenes(data: Path, rng: np.random.Generator) -> Iterator[Scene]:
     for files in corpus.TRAINING_DRIVES.values():
         yield from edited_drives([corpus.can_frames(data, *file) for file in files], CAN_SCENES_PER_VEHICLE, rng)
+    for _ in range(GENERATED_VEHICLES):
+        yield from edited_drives([generated_drive(rng)], 16, rng)
 
 
 def train(schema: Schema, scenes: Iterable[SceneRows], trained_on: list[str]) -> Bundle:

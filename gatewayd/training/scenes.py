@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,11 +86,22 @@ def edited_drives(drives: Sequence[Records], count: int, rng: np.random.Generato
         episodes = []
         if attack:
             frames, episode = attack(rng, frames, *_some_time(frames, rng))
+            if attack is vehicle.fuzz and not baseline:  # it takes far more to rule out a vehicle waking up
+                wait_s = min(10 * (episode.evident_s - episode.start_s), 2.5)
+                episode = replace(episode, evident_s=episode.start_s + wait_s)
             episodes.append(episode)
             if rng.random() < 0.15:  # the capture begins during the attack
                 frames = frames[frames["time_ns"] >= episode.start_s * 1e9]
         frames = vehicle.bunch(rng, frames) if rng.random() < 0.2 else frames
         yield Scene(attack.__name__ if attack else "drive", [Batch(frames)], episodes, baseline)
+
+
+def generated_drive(rng: np.random.Generator) -> Records:
+    """Of a vehicle with up to 250 IDs. On a truck most of them are slow."""
+    periods_s = rng.choice(
+        [0.02, 0.05, 0.1, 0.25, 0.5, 1, 5], rng.integers(30, 250), p=rng.dirichlet([1, 1, 2, 1, 1, 4, 1])
+    )
+    return vehicle.drive(int(rng.integers(1 << 32)), rng, 0, 60, [0.01, *periods_s])
 
 
 def _some_time(frames: Records, rng: np.random.Generator) -> tuple[float, float]:

@@ -48,6 +48,12 @@ def test_the_baseline_holds_period_peak_lengths_and_steady_bits():
     assert learned.seconds == 9.98
 
 
+def test_a_faster_mode_sets_the_period_but_a_bunch_of_frames_does_not():
+    slow = ticking(0x100, 0.1, 60)
+    assert learn(merge(slow, ticking(0x100, 0.02, 1.5, offset_s=60))).ids[0x100].period_s == pytest.approx(0.02)
+    assert learn(merge(slow, ticking(0x100, 0.001, 0.01, offset_s=60))).ids[0x100].period_s == pytest.approx(0.1, 0.01)
+
+
 def test_learning_does_not_depend_on_batch_size():
     frames = drive(1, np.random.default_rng(1), T0, 4)
     assert learn(frames, 7) == learn(frames, 1000) == learn(frames)
