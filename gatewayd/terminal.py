@@ -72,5 +72,6 @@ def print_incidents(incidents: Sequence[Event]) -> None:
             Text(printable(f"{place}: " * several + incident["summary"])),
         )
     console = Console(width=None if sys.stdout.isatty() else PIPE_COLUMNS)
-    console.print(table)
-    console.print()
+    with console.capture() as drawn:
+        console.print(table)
+    print(*map(str.rstrip, drawn.get().splitlines()), "", sep="\n")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capture.records import ACK, ARP, ICMP, PSH, TCP, UDP
+from capture.records import ACK, ARP, ICMP, PSH, SYN, TCP, UDP
 from gatewayd.synthetic.episode import spread
 from gatewayd.synthetic.traffic import FULL_SEGMENT, LATER_FRAGMENT, MORE_FRAGMENTS, Traffic, address
 
@@ -136,8 +136,24 @@ def resume(traffic: Traffic, stage: Stage) -> None:
     hosts = (others, stage.server) if rng.random() < 0.7 else (stage.client, others)
     ends = (*hosts, traffic.ports(flows)[flow], rng.choice(rng.choice([80, 443, 1883, 8080], 2), flows)[flow])
     turn = rng.random(len(times)) < rng.choice([0, 0.3, 0.5])
-    traffic.emit(np.where(turn, np.nan, times), ends, TCP, detail=ACK | PSH, payload=spread(rng, 2, 900))
-    traffic.emit(np.where(turn, times, np.nan), ends, TCP, True, detail=ACK | PSH, payload=spread(rng, 2, 900))
+    protocol = TCP if rng.random() < 0.6 else UDP
+    for reply in (False, True):
+        size = spread(rng, 2, 900 if protocol == TCP else 200)
+        traffic.emit(np.where(turn == reply, times, np.nan), ends, protocol, reply, detail=ACK | PSH, payload=size)
+
+
+def reconnect(traffic: Traffic, stage: Stage) -> None:
+    """A server is back after a restart. All its clients return at once, and it takes a while to serve them."""
+    rng = traffic.rng
+    clients = strangers(rng, round(spread(rng, 50, 3000)))
+    ends = (clients, stage.server, traffic.ports(len(clients)), 1883)
+    now = stage.start_s + rng.exponential(spread(rng, 0.2, 5), len(clients))
+    waits_s = spread(rng, 0.01, 1.5) * rng.lognormal(0, 1.5, len(clients))
+    sizes = spread(rng, 4, 300), spread(rng, 4, 300)
+    for turn in range(int(rng.integers(4, 16))):
+        flags, size = ((SYN, SYN | ACK)[turn], 0) if turn < 2 else (ACK | PSH, sizes[turn % 2])
+        traffic.emit(now, ends, TCP, bool(turn % 2), detail=flags, payload=size)
+        now = now + rng.exponential(waits_s)
 
 
 def announce(traffic: Traffic, stage: Stage) -> None:
@@ -189,4 +205,4 @@ def monitor(traffic: Traffic, stage: Stage) -> None:
 
 Behaviour = Callable[[Traffic, Stage], None]
 LIGHT: tuple[Behaviour, ...] = (browse, poll, hold, announce, administer)
-BEHAVIOURS: tuple[Behaviour, ...] = (*LIGHT, transfer, stream, retry, serve, resume, use_many_ports, monitor)
+BEHAVIOURS: tuple[Behaviour, ...] = (*LIGHT, transfer, stream, retry, serve, resume, reconnect, use_many_ports, monitor)
