@@ -9,6 +9,7 @@ from setuptools import Extension, setup
 # No -march: one wheel runs on any x86-64 or ARMv8 processor. No fused multiply-add, so that both give
 # the same rows. Table slots are raw memory seen through several structs, hence no strict aliasing.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-strict-aliasing"]
+FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]  # bounds checks make short functions look long
 DIRECTIVES = {"language_level": 3, "cdivision": True, "wraparound": False, "initializedcheck": False}
 
 extensions = [

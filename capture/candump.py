@@ -8,11 +8,12 @@ Anything after the data is ignored. So are empty lines, comments, and a title ab
 """
 
 import calendar
+import string
 
 import cython
 import numpy as np
 from cython.cimports.capture.records import BATCH_RECORDS, ERROR, EXTENDED, FD, REMOTE, Bytes, Frame, Frames
-from cython.cimports.libc.stdint import int64_t
+from cython.cimports.libc.stdint import int64_t, uint8_t
 from cython.cimports.libc.string import memchr, memcmp, memset
 from numpy.typing import NDArray
 
@@ -22,16 +23,7 @@ MAX_BUSES = 16
 MAX_LINE_BYTES = 1 << 16
 END = cython.declare(cython.int, 10)  # what `peek` gives past the end of the line
 ERROR_ID_FLAG = cython.declare(int64_t, 0x20000000)
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _digit(char: cython.int) -> cython.int:
-    """The value of a hexadecimal digit, or 99."""
-    if ord("0") <= char <= ord("9"):
-        return char - ord("0")
-    return (char | 0x20) - ord("a") + 10 if ord("a") <= char | 0x20 <= ord("f") else 99
+DIGITS = cython.declare(uint8_t[256], [int(chr(c), 16) if chr(c) in string.hexdigits else 99 for c in range(256)])
 
 
 @cython.final
@@ -83,12 +75,13 @@ class CandumpDecoder:
         return start
 
     @cython.cfunc
-    def read_line(self) -> cython.void:
+    @cython.exceptval(-1, check=False)
+    def read_line(self) -> cython.int:
         while self.peek() > 0x7F:  # a byte-order mark
             self.at += 1
         self.skip_spaces()
         if self.peek() in (END, ord("#")) or (self.peek() != ord("(") and not self.records):
-            return
+            return 0
         frame: cython.pointer[Frame] = cython.address(self.slots[self.count])
         memset(frame, 0, cython.sizeof(Frame))
         self.records += 1
@@ -97,8 +90,10 @@ class CandumpDecoder:
         else:
             self.skipped += 1
             self.first_bad_line = self.first_bad_line or self.lines
+        return 0
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def read_frame(self, frame: cython.pointer[Frame]) -> cython.bint:
         if not self.read_time(frame):
             return False
@@ -115,11 +110,13 @@ class CandumpDecoder:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=False)
     def peek(self) -> cython.int:
         return cython.cast(cython.int, self.data[self.at]) if self.at < self.end else END
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=False)
     def accept(self, char: cython.int) -> cython.bint:
         found: cython.bint = self.peek() == char
         self.at += found
@@ -127,33 +124,42 @@ class CandumpDecoder:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=False)
     def at_space(self) -> cython.bint:
         return self.peek() <= ord(" ")
 
     @cython.cfunc
     @cython.inline
-    def skip_spaces(self) -> cython.void:
+    @cython.exceptval(-1, check=False)
+    def skip_spaces(self) -> cython.int:
         while self.at < self.end and self.at_space():
             self.at += 1
+        return 0
 
     @cython.cfunc
     @cython.inline
-    def skip_word(self) -> cython.void:
+    @cython.exceptval(-1, check=False)
+    def skip_word(self) -> cython.int:
         while not self.at_space():
             self.at += 1
+        return 0
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=False)
     def number(self, base: cython.int, most_digits: cython.int) -> int64_t:
         value: int64_t = 0
-        self.digits = 0
-        while self.digits < most_digits and _digit(self.peek()) < base:
-            value = value * base + _digit(self.peek())
-            self.at += 1
-            self.digits += 1
+        at: cython.Py_ssize_t = self.at
+        stop: cython.Py_ssize_t = min(at + most_digits, self.end)
+        while at < stop and DIGITS[self.data[at]] < base:
+            value = value * base + DIGITS[self.data[at]]
+            at += 1
+        self.digits = at - self.at
+        self.at = at
         return value
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def read_time(self, frame: cython.pointer[Frame]) -> cython.bint:
         if not self.accept(ord("(")):
             return False
@@ -181,6 +187,7 @@ class CandumpDecoder:
         return calendar.timegm(tuple(parts)) if 1970 <= year < 2106 and 1 <= parts[1] <= 12 else -1
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def find_bus(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.int:
         text: cython.p_char = cython.cast(cython.p_char, cython.address(self.data[start]))
         bus: cython.int = 0
@@ -196,6 +203,7 @@ class CandumpDecoder:
         return bus
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def read_id(self, frame: cython.pointer[Frame]) -> cython.bint:
         self.skip_spaces()
         _: cython.int
@@ -212,6 +220,7 @@ class CandumpDecoder:
         return self.digits > 0
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def read_packed(self, frame: cython.pointer[Frame]) -> cython.bint:
         if self.accept(ord("R")) or self.accept(ord("r")):
             frame.traits |= REMOTE
@@ -227,6 +236,7 @@ class CandumpDecoder:
         return self.at_space() or self.peek() == ord("_")
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
     def read_spaced(self, frame: cython.pointer[Frame]) -> cython.bint:
         self.skip_spaces()
         if not self.accept(ord("[")):
@@ -248,6 +258,7 @@ class CandumpDecoder:
 
     @cython.cfunc
     @cython.inline
+    @cython.exceptval(-1, check=False)
     def read_byte(self, frame: cython.pointer[Frame]) -> cython.bint:
         cython.cast(cython.p_char, frame.data)[frame.length] = self.number(16, 2)
         frame.length += 1

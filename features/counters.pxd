@@ -2,6 +2,8 @@
 
 cpdef enum:
     COUNTERS = 20  # room in a window, for either domain
+    COMMON = 8  # the first so many move with ordinary records, and the rest seldom
+    RARE = COUNTERS - COMMON
 
 cpdef enum:  # kinds of IP entity
     FLOW = 0
@@ -14,12 +16,12 @@ cpdef enum:  # IP counters
     BYTES
     REPLIES
     REPLY_BYTES
-    SYNS
-    FRAGMENTS
     TCP_PACKETS
     UDP_PACKETS
-    ARP_PACKETS
     GROUP_PACKETS
+    FRAGMENTS
+    SYNS
+    ARP_PACKETS
     FLOWS
     ANSWERED
     REFUSED
@@ -39,16 +41,16 @@ cpdef enum:  # CAN counters
     FRAMES = 0
     JUDGED
     KNOWN
-    UNKNOWN
     TIMED
     DUE
+    REPEATS
+    FLAPS
+    FLIPS
+    UNKNOWN
     EARLY
     SURPLUS
     ODD_LENGTHS
     ODD_BITS
-    REPEATS
-    FLAPS
-    FLIPS
     OUTRANKING
     IDS
     UNKNOWN_IDS

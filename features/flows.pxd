@@ -46,7 +46,7 @@ cdef class FlowTracker(Extractor):
     @cython.final
     cdef inline Flow* flow_at(self, int slot) noexcept
     @cython.final
-    cdef int track(self, Packet* packet, Key* key, uint32_t bucket, bint flipped) except -1
+    cdef inline int track(self, Packet* packet, Key* key, int slot, bint flipped) except -1
     @cython.final
     cdef int32_t find_quoted(self, Packet* packet) noexcept
     @cython.final

@@ -100,13 +100,13 @@ class FlowTracker(Extractor):  # type: ignore[misc]
     def __init__(self, step_ns: int, capacity: int, windows: list[Windows], writer: RowWriter) -> None:
         super().__init__(step_ns, windows, writer)
         self.flows = Table(capacity, cython.sizeof(Flow), LONGEST_STEPS)
-        self.active = np.empty(capacity, np.int32)  # slots with a tally
+        self.active = np.empty(capacity + 1, np.int32)  # slots with a tally
         self.active_count = 0
 
     def feed(self, packets: Packets) -> None:
         keys = cython.declare(Key[LOOKAHEAD])
-        buckets = cython.declare(uint32_t[LOOKAHEAD])
-        flipped = cython.declare(uint32_t[LOOKAHEAD])
+        slots = cython.declare(int32_t[LOOKAHEAD])
+        flipped = cython.declare(int32_t[LOOKAHEAD])
         start: cython.Py_ssize_t = 0
         i: cython.Py_ssize_t
         while start < len(packets):
@@ -114,13 +114,12 @@ class FlowTracker(Extractor):  # type: ignore[misc]
             size: cython.Py_ssize_t = min(LOOKAHEAD, len(packets) - start)
             for i in range(size):
                 flipped[i] = _make_key(group + i, group[i].protocol, keys + i)
-                buckets[i] = self.flows.bucket_of(keys + i)
-                prefetch(cython.address(self.flows.heads[buckets[i]]))
+            self.flows.find_all(keys, size, slots)
+            assigned: int64_t = self.flows.assigned
             for i in range(size):
-                prefetch(self.flow_at(self.flows.heads[buckets[i]]))
-                prefetch(cython.address(self.flow_at(self.flows.heads[buckets[i]]).tally))
-            for i in range(size):
-                self.track(group + i, keys + i, buckets[i], flipped[i])
+                if self.flows.assigned != assigned:  # an earlier packet of the group took a slot
+                    slots[i] = self.flows.find_near(keys + i, slots[i])
+                self.track(group + i, keys + i, slots[i], flipped[i])
             start += size
         self.writer.flush()
 
@@ -128,13 +127,13 @@ class FlowTracker(Extractor):  # type: ignore[misc]
         return cython.cast(cython.pointer[Flow], self.flows.slots + slot * self.flows.stride)
 
     def track(
-        self, packet: cython.pointer[Packet], key: cython.pointer[Key], bucket: uint32_t, flipped: cython.bint
+        self, packet: cython.pointer[Packet], key: cython.pointer[Key], slot: cython.int, flipped: cython.bint
     ) -> cython.int:
         if not self.earliest_ns <= packet.time_ns < self.step_end_ns:
             self.seek(packet.time_ns)
-        slot: cython.int = self.find_quoted(packet) if packet.traits & UNREACHABLE else NONE
-        if slot == NONE:
-            slot = self.flows.find_in(key, bucket)
+        if packet.traits & UNREACHABLE:
+            quoted: cython.int = self.find_quoted(packet)
+            slot = slot if quoted == NONE else quoted
         flow: cython.pointer[Flow]
         if slot == NONE:
             slot = self.flows.vacancy(self.step)
@@ -147,15 +146,15 @@ class FlowTracker(Extractor):  # type: ignore[misc]
             if _starts_anew(flow, packet, self.step - flow.entry.last_step):
                 self.settle(flow)
                 self.open_flow(flow, packet, flipped)
-        if not flow.entry.lists:
-            flow.entry.lists = 1
-            self.active[self.active_count] = slot
-            self.active_count += 1
-        reply: cython.bint = flipped != flow.flipped
+        # Whether a flow is active yet, and which way a packet goes, cannot be predicted: hence no branches.
+        self.active[self.active_count] = slot
+        self.active_count += flow.entry.lists ^ 1
+        flow.entry.lists = 1
+        reply: cython.bint = flipped ^ flow.flipped
         flow.entry.last_step = self.step
         flow.entry.worth += flow.entry.worth < 1 << 30
-        flow.first_ns = flow.first_ns if flow.tally.packets[0] else packet.time_ns
-        flow.last_ns = flow.last_ns if reply else packet.time_ns
+        flow.first_ns += (packet.time_ns - flow.first_ns) * (flow.tally.packets[0] == 0)
+        flow.last_ns += (packet.time_ns - flow.last_ns) * (1 - reply)
         flow.tally.packets[reply] += 1
         flow.tally.payload[reply] += packet.payload
         flow.tally.syns += (packet.protocol == TCP) & (packet.detail & (SYN | ACK) == SYN)

@@ -25,7 +25,7 @@ cdef struct Entry:  # the first field of whatever a table holds; 64 bytes
 @cython.final
 cdef class Table:
     cdef readonly int capacity, used
-    cdef readonly int64_t evicted
+    cdef readonly int64_t assigned, evicted
     cdef int hand, shift
     cdef int64_t idle_steps
     cdef size_t stride
@@ -36,9 +36,10 @@ cdef class Table:
     cdef uint64_t multiplier
 
     cdef Entry* at(self, int slot) noexcept
-    cdef uint32_t bucket_of(self, Key* key) noexcept
+    cdef inline uint32_t bucket_of(self, Key* key) noexcept
     cdef int find(self, Key* key) noexcept
-    cdef int find_in(self, Key* key, uint32_t bucket) noexcept
+    cdef inline int find_in(self, Key* key, uint32_t bucket) noexcept
+    cdef void find_all(self, Key* keys, int count, int32_t* slots) noexcept
     cdef int find_near(self, Key* key, int hint) noexcept
     cdef int free_slot(self, int64_t step) noexcept
     cdef int vacancy(self, int64_t step) noexcept

@@ -16,6 +16,7 @@ from contextlib import suppress
 
 import cython
 import numpy as np
+from cython.cimports.capture.machine import prefetch
 from cython.cimports.features.table import CACHE_LINE, NONE, SWEEP_SLOTS, Entry, Key, Memory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 
@@ -34,7 +35,7 @@ def _same(x: cython.pointer[Key], y: cython.pointer[Key]) -> cython.bint:
 class Table:
     def __init__(self, capacity: int, slot_bytes: int, idle_steps: int) -> None:
         self.capacity = capacity
-        self.used = self.hand = self.evicted = 0
+        self.used = self.hand = self.assigned = self.evicted = 0
         self.idle_steps = idle_steps
         self.stride = (slot_bytes + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
         # An anonymous map is zeroed, aligned, and resident only as far as it is used.
@@ -73,6 +74,18 @@ class Table:
             slot = self.at(slot).next
         return slot
 
+    def find_all(self, keys: cython.pointer[Key], count: cython.int, slots: cython.pointer[int32_t]) -> cython.void:
+        """In three passes, so that the keys wait for memory together. `slots` holds their buckets meanwhile."""
+        i: cython.int
+        for i in range(count):
+            slots[i] = self.bucket_of(keys + i)
+            prefetch(cython.address(self.heads[slots[i]]))
+        for i in range(count):
+            prefetch(self.at(self.heads[slots[i]]))
+            prefetch(self.at(self.heads[slots[i]]) + 1)
+        for i in range(count):
+            slots[i] = self.find_in(keys + i, slots[i])
+
     def find_near(self, key: cython.pointer[Key], hint: cython.int) -> cython.int:
         """Like `find`, but first tries the slot where the key was last seen."""
         return hint if hint != NONE and _same(cython.address(self.at(hint).key), key) else self.find(key)
@@ -105,6 +118,7 @@ class Table:
     def assign(self, slot: cython.int, key: cython.pointer[Key], step: int64_t) -> cython.pointer[Entry]:
         """Give the slot to a key. The caller resets what follows the Entry."""
         entry: cython.pointer[Entry] = self.at(slot)
+        self.assigned += 1
         self.evicted += not self.has_room(slot, step)
         if slot == self.used:
             self.used += 1

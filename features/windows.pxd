@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from features.counters cimport COUNTERS
+from features.counters cimport COMMON, COUNTERS, RARE
 from features.table cimport Entry, Key, Table
 
 cdef enum:
@@ -27,12 +27,15 @@ cdef struct Window:
     Span burst  # marked in the last step that had any
     int64_t last_ns
     int64_t marked_step
-    int64_t contact_step  # for the owner
     uint32_t fresh  # marked since the last row
     uint8_t news
     uint8_t due  # 0, or 1 + Urgency
     uint8_t samples  # taken since the last row
-    float buckets[BUCKETS][COUNTERS]
+    uint8_t common_held[SCALES]  # bit n: the bucket that was n old at entry.last_step has counts
+    uint8_t rare_held[SCALES]
+    float common[BUCKETS * COMMON]
+    float rare[BUCKETS * RARE]
+    int64_t contact_step  # for the owner
 
 cdef struct Subject:  # whose row this is
     int64_t step
@@ -46,6 +49,7 @@ cdef struct Subject:  # whose row this is
     uint8_t samples
     uint64_t sample[SAMPLES][2]
 
+ctypedef float* Floats
 ctypedef float Counts[COUNTERS]
 ctypedef float Sums[SCALES * COUNTERS]
 ctypedef Subject[::1] Subjects
@@ -75,11 +79,11 @@ cdef class Windows:
     cdef uint64_t[:, :, ::1] samples
 
     cdef void begin_step(self, int64_t step) noexcept
-    cdef Window* at(self, int slot) noexcept
+    cdef inline Window* at(self, int slot) noexcept
     cdef void expect(self, int slot) noexcept
     cdef void open(self, int slot, Key* key) noexcept
     cdef int find_or_open(self, Key* key, int hint) noexcept
-    cdef void slide(self, Window* window) noexcept
+    cdef inline Window* slid(self, int slot) noexcept
     cdef void add(self, int slot, float* counts, uint32_t records) noexcept
     cdef void count_once(self, int slot, int counter, int64_t previous_step) noexcept
     cdef float this_step(self, int slot, int counter) noexcept

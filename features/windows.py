@@ -8,6 +8,9 @@ Time passes in steps. Each scale is a ring of buckets, and its window is their s
     medium      4            5            16 to 20
     long        4          150           451 to 600
 
+Common and rare counters have rings of their own, so a long flow's packets touch little memory. A bucket
+is never emptied: a bit says whether it holds counts, so that time passes with no loop and no branch.
+
 An entity gets a row only when it has news, so the cost of scoring follows the traffic and not the table:
 at the end of this step if there is much of it, within 10 steps if it is notable, and within 120 otherwise.
 """
@@ -18,8 +21,8 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.capture.machine import prefetch
-from cython.cimports.features.counters import COUNTERS
-from cython.cimports.features.table import NONE, Entry, Key, Table
+from cython.cimports.features.counters import COMMON, COUNTERS, RARE
+from cython.cimports.features.table import NONE, Key, Table
 from cython.cimports.features.windows import (
     LONGEST_STEPS,
     NOTABLE,
@@ -30,6 +33,7 @@ from cython.cimports.features.windows import (
     URGENT,
     URGENT_NEWS,
     Counts,
+    Floats,
     Subject,
     Subjects,
     Sums,
@@ -63,7 +67,7 @@ def _serial(scale: cython.int, step: uint64_t) -> int64_t:
 @cython.inline
 @cython.exceptval(check=False)
 def _position(scale: cython.int, serial: int64_t) -> int64_t:
-    """Where in Window.buckets a bucket lies."""
+    """Where a bucket lies, among those of all three rings."""
     return (0 if scale == 0 else 4 * scale - 2) + (serial & (_ring_size(scale) - 1))
 
 
@@ -77,12 +81,20 @@ def _period(urgency: cython.int) -> int64_t:
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _accumulate(total: cython.pointer[cython.float], counts: cython.pointer[cython.float]) -> cython.void:
+def _blend(bucket: Floats, keep: cython.float, counts: Floats, take: cython.float, width: cython.int) -> cython.void:
     sums = cython.declare(Counts)
     i: cython.int
-    for i in range(COUNTERS):  # through a local array, which cannot overlap, so that the loop is vectorized
-        sums[i] = total[i] + counts[i]
-    memcpy(total, sums, cython.sizeof(sums))
+    for i in range(width):  # through a local array, which cannot overlap, so that the loop is vectorized
+        sums[i] = bucket[i] * keep + counts[i] * take
+    memcpy(bucket, sums, width * cython.sizeof(cython.float))
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _aged(held: uint32_t, scale: cython.int, last_step: int64_t, step: int64_t) -> uint32_t:
+    """A ring's bits, as they are at a later step."""
+    return held << min(_serial(scale, step) - _serial(scale, last_step), 4) & (1 << _ring_size(scale)) - 1
 
 
 def _subject_layout() -> np.dtype[np.void]:
@@ -161,11 +173,13 @@ class Windows:
         prefetch(cython.address(window.run))
         scale: cython.int
         for scale in range(SCALES):
-            prefetch(window.buckets[self.current[scale]])
-            prefetch(window.buckets[self.current[scale]] + COUNTERS - 1)
+            prefetch(window.common + self.current[scale] * COMMON)
 
     def open(self, slot: cython.int, key: cython.pointer[Key]) -> cython.void:
-        memset(self.table.assign(slot, key, self.step) + 1, 0, cython.sizeof(Window) - cython.sizeof(Entry))
+        window: cython.pointer[Window] = self.at(slot)
+        head: cython.p_char = cython.cast(cython.p_char, self.table.assign(slot, key, self.step) + 1)
+        memset(head, 0, cython.cast(cython.p_char, window.common) - head)
+        window.contact_step = 0
 
     def find_or_open(self, key: cython.pointer[Key], hint: cython.int) -> cython.int:
         slot: cython.int = self.table.find_near(key, hint)
@@ -174,44 +188,52 @@ class Windows:
             self.open(slot, key)
         return slot
 
-    def slide(self, window: cython.pointer[Window]) -> cython.void:
-        """Empty the buckets that have come round again since the entity was last active."""
-        if window.entry.last_step == self.step:
-            return
-        scale: cython.int
-        serial: int64_t
-        for scale in range(SCALES):
-            now: int64_t = _serial(scale, self.step)
-            stale: int64_t = max(_serial(scale, window.entry.last_step), now - _ring_size(scale))
-            for serial in range(stale + 1, now + 1):
-                memset(window.buckets[_position(scale, serial)], 0, cython.sizeof(window.buckets[0]))
-        window.entry.last_step = self.step
-
-    def add(self, slot: cython.int, counts: cython.pointer[cython.float], records: uint32_t) -> cython.void:
+    def slid(self, slot: cython.int) -> cython.pointer[Window]:
+        """The window, brought up to this step."""
         window: cython.pointer[Window] = self.at(slot)
-        window.entry.worth += records if window.entry.worth < 1 << 30 else 0
-        self.slide(window)
         scale: cython.int
         for scale in range(SCALES):
-            _accumulate(window.buckets[self.current[scale]], counts)
+            window.common_held[scale] = _aged(window.common_held[scale], scale, window.entry.last_step, self.step)
+            window.rare_held[scale] = _aged(window.rare_held[scale], scale, window.entry.last_step, self.step)
+        window.entry.last_step = self.step
+        return window
+
+    def add(self, slot: cython.int, counts: Floats, records: uint32_t) -> cython.void:
+        window: cython.pointer[Window] = self.slid(slot)
+        window.entry.worth += records if window.entry.worth < 1 << 30 else 0
+        i: cython.int
+        for i in range(SCALES):
+            _blend(window.common + self.current[i] * COMMON, window.common_held[i] & 1, counts, 1, COMMON)
+            window.common_held[i] |= 1
+        rare_bits: uint32_t = 0
+        for i in range(COMMON, COUNTERS):
+            rare_bits |= cython.cast(cython.pointer[uint32_t], counts)[i]
+        if rare_bits:
+            for i in range(SCALES):
+                _blend(window.rare + self.current[i] * RARE, window.rare_held[i] & 1, counts + COMMON, 1, RARE)
+                window.rare_held[i] |= 1
 
     def count_once(self, slot: cython.int, counter: cython.int, previous_step: int64_t) -> cython.void:
-        """Count a distinct thing, such as a peer: move it here from the step that last counted it."""
+        """Count a distinct thing, such as a peer, in a rare counter: move it here from the step that last did."""
         if slot == NONE:
             return
-        window: cython.pointer[Window] = self.at(slot)
-        self.slide(window)
+        window: cython.pointer[Window] = self.slid(slot)
+        column: Floats = window.rare + counter - COMMON
         scale: cython.int
         for scale in range(SCALES):
-            previous: int64_t = _serial(scale, previous_step)
-            if _serial(scale, self.step) - previous < _ring_size(scale):
-                old: cython.pointer[cython.float] = window.buckets[_position(scale, previous)]
-                old[counter] -= old[counter] >= 1  # it is missing if the window is younger than the thing
-            window.buckets[self.current[scale]][counter] += 1
+            if window.rare_held[scale] & _aged(1, scale, previous_step, self.step):
+                old: int64_t = _position(scale, _serial(scale, previous_step)) * RARE
+                column[old] -= column[old] >= 1  # it is missing if the window is younger than the thing
+            if not window.rare_held[scale] & 1:
+                memset(window.rare + self.current[scale] * RARE, 0, RARE * cython.sizeof(cython.float))
+                window.rare_held[scale] |= 1
+            column[self.current[scale] * RARE] += 1
 
     def this_step(self, slot: cython.int, counter: cython.int) -> cython.float:
+        """Of a rare counter."""
         window: cython.pointer[Window] = self.at(slot)
-        return window.buckets[self.current[0]][counter] if window.entry.last_step == self.step else 0
+        held: cython.bint = window.entry.last_step == self.step and window.rare_held[0] & 1
+        return window.rare[self.current[0] * RARE + counter - COMMON] if held else 0
 
     def mark(self, slot: cython.int, first_ns: int64_t, last_ns: int64_t, count: uint32_t) -> cython.void:
         """Note records that an incident would count as its own."""
@@ -275,11 +297,14 @@ class Windows:
         sums = cython.declare(Sums)
         memset(sums, 0, cython.sizeof(sums))
         scale: cython.int
-        serial: int64_t
+        age: cython.int
         for scale in range(SCALES):
-            oldest: int64_t = _serial(scale, self.step) - _ring_size(scale) + 1
-            for serial in range(oldest, _serial(scale, window.entry.last_step) + 1):
-                _accumulate(sums + scale * COUNTERS, window.buckets[_position(scale, serial)])
+            common: uint32_t = _aged(window.common_held[scale], scale, window.entry.last_step, self.step)
+            rare: uint32_t = _aged(window.rare_held[scale], scale, window.entry.last_step, self.step)
+            for age in range(_ring_size(scale)):
+                bucket: int64_t = _position(scale, _serial(scale, self.step) - age)
+                _blend(sums + scale * COUNTERS, 1, window.common + bucket * COMMON, common >> age & 1, COMMON)
+                _blend(sums + scale * COUNTERS + COMMON, 1, window.rare + bucket * RARE, rare >> age & 1, RARE)
         subject: cython.pointer[Subject] = writer.append(sums)
         subject.step = self.step
         subject.time_ns = time_ns

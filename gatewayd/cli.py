@@ -1,11 +1,13 @@
 """The command line. A command's module is imported only when it runs, so that `--help` is instant."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 from capture.errors import InputError
@@ -65,12 +67,21 @@ def _natural(text: str) -> int:
     return int(text)
 
 
+def _load(command: str) -> ModuleType:
+    """Imports make objects that live for ever, so the collector is spared looking at them."""
+    gc.disable()
+    module = importlib.import_module(f"gatewayd.commands.{command}")
+    gc.freeze()
+    gc.enable()
+    return module
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start an idle, spinning thread on every core
     log_to_stderr()
     try:
-        complete: bool = importlib.import_module(f"gatewayd.commands.{arguments.command}").main(arguments)
+        complete: bool = _load(arguments.command).main(arguments)
         sys.stdout.flush()
     except InputError as error:
         log.error("%s", error)

@@ -10,8 +10,8 @@ import can
 import numpy as np
 
 from capture.batch import Records
-from capture.recording import Recording
 from capture.bus import frames_of
+from capture.recording import Recording
 from capture.records import FRAME
 from features.baseline import EXTENDED_BIT
 from gatewayd.synthetic.episode import Episode
