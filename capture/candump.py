@@ -58,21 +58,32 @@ class CandumpDecoder:
     def decode(self, data: Bytes) -> int:
         self.data = data
         start: cython.Py_ssize_t = 0
+        line_feed: cython.Py_ssize_t = -1
         while start < len(data) and self.count < BATCH_RECORDS:
-            line: cython.p_char = cython.cast(cython.p_char, cython.address(data[start]))
-            newline: cython.p_char = cython.cast(cython.p_char, memchr(line, END, len(data) - start))
-            if newline == cython.NULL:
+            if line_feed < start:
+                line_feed = self.find(END, start, len(data))
+            self.at = start
+            self.end = self.find(ord("\r"), start, line_feed)  # alone, as a serial console logs it, it ends a line
+            if self.end == line_feed - 1:
+                self.end = line_feed
+            if self.end == len(data):
                 if len(data) - start > MAX_LINE_BYTES:
                     self.damage = f"line {self.lines + 1:,} is over {MAX_LINE_BYTES:,} bytes long"
                 break
-            self.at = start
-            self.end = start + (newline - line)
             self.lines += 1
             self.read_line()
             if self.damage:
                 break
             start = self.end + 1
         return start
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def find(self, char: cython.int, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Its first place from `start` on, or else `stop`."""
+        text: cython.p_char = cython.cast(cython.p_char, cython.address(self.data[start]))
+        found: cython.p_char = cython.cast(cython.p_char, memchr(text, char, stop - start))
+        return stop if found == cython.NULL else start + cython.cast(cython.Py_ssize_t, found - text)
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)

@@ -65,6 +65,7 @@ DEFAULT_HOSTS = 4096
 CROWD = cython.declare(cython.float, 64)
 BUSY_PACKETS = cython.declare(uint32_t, 100)  # in one step
 TRACEROUTE_PORT = cython.declare(uint64_t, 33434)  # it takes the next port for each probe; they count as one
+ANSWER_STEPS = cython.declare(int64_t, 20)
 FLOW_NEWS = cython.declare(uint32_t, 25)  # a new flow is as much news as this many packets
 
 
@@ -132,6 +133,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
     destinations: Windows
     ports: Table  # when each pair last used each protocol and port
     turned_away: Table  # pairs seen once in a crowd
+    callers: Table  # when each host and port last began a flow to a group
     deferred: int64_t
 
     def __init__(self, sink: Sink, hosts: int = DEFAULT_HOSTS) -> None:
@@ -141,6 +143,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         self.destinations = Windows(DESTINATION, hosts)
         self.ports = Table(8 * hosts, cython.sizeof(Entry), LONGEST_STEPS)
         self.turned_away = Table(4 * hosts, cython.sizeof(Entry), LONGEST_STEPS)
+        self.callers = Table(hosts, cython.sizeof(Entry), ANSWER_STEPS)
         windows = [self.own, self.pairs, self.sources, self.destinations]
         super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink))
 
@@ -153,8 +156,10 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         keys = cython.declare(Key[4])
         counts = cython.declare(Counts)
         _make_keys(flow, keys)
-        _count(flow, counts)
         opened: cython.bint = not flow.counted
+        if opened and keys[FLOW].tag >> 32 == UDP:
+            self.match_discovery(flow, keys + FLOW)
+        _count(flow, counts)
         linked: cython.bint = flow.milestones & IS_LINKED
         self.link(flow, keys)
         if opened or (not linked and flow.slots[PAIR] != NONE):
@@ -163,6 +168,24 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         self.credit(self.pairs, flow.slots[PAIR], flow, counts)
         self.credit(self.sources, flow.slots[SOURCE], flow, counts)
         self.credit(self.destinations, flow.slots[DESTINATION], flow, counts)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def match_discovery(self, flow: cython.pointer[Flow], ends: cython.pointer[Key]) -> cython.void:
+        """A datagram to a port that has just called a group, as in SSDP, is an answer and no probe."""
+        calling: cython.bint = flow.milestones & IS_GROUP
+        caller = cython.declare(Key)
+        memset(cython.address(caller), 0, cython.sizeof(Key))
+        memcpy(caller.a, ends.a + 2 * (not calling), 16)  # b follows a
+        caller.tag = ends.tag >> (16 if calling else 0) & 0xFFFF
+        slot: cython.int = self.callers.find(cython.address(caller))
+        if not calling:
+            if slot != NONE and self.step - self.callers.at(slot).last_step <= ANSWER_STEPS:
+                flow.milestones |= IS_ECHO
+        elif slot == NONE:
+            self.callers.assign(self.callers.vacancy(self.step), cython.address(caller), self.step)
+        else:
+            self.callers.at(slot).last_step = self.step
 
     @cython.cfunc
     @cython.exceptval(check=False)

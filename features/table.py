@@ -20,7 +20,7 @@ from cython.cimports.capture.machine import prefetch
 from cython.cimports.features.table import CACHE_LINE, NONE, SWEEP_SLOTS, Entry, Key, Memory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 
-HUGE_PAGE = 1 << 21
+SMALL_TABLE = 1 << 20
 
 
 @cython.cfunc
@@ -40,9 +40,9 @@ class Table:
         self.stride = (slot_bytes + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
         # An anonymous map is zeroed, aligned, and resident only as far as it is used.
         self.memory = mmap.mmap(-1, capacity * self.stride, flags=mmap.MAP_PRIVATE)
-        if len(self.memory) >= HUGE_PAGE:
+        if len(self.memory) > SMALL_TABLE:  # a small network stays within this, and pays for no huge page
             with suppress(OSError):  # a kernel without huge pages is only slower
-                self.memory.madvise(mmap.MADV_HUGEPAGE)
+                self.memory.madvise(mmap.MADV_HUGEPAGE, SMALL_TABLE)
         view: Memory = self.memory
         self.slots = cython.cast(cython.p_char, cython.address(view[0]))
         bits = (2 * capacity - 1).bit_length()

@@ -80,6 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start an idle, spinning thread on every core
     log_to_stderr()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         complete: bool = _load(arguments.command).main(arguments)
         sys.stdout.flush()

@@ -105,8 +105,10 @@ class _Reader:
 
     def scalar(self, node: yaml.Node, kind: Any, name: str) -> Any:
         text = node.value
-        if not isinstance(text, str) or not text.isprintable() or not text:
-            raise self.error(node, f"{name} must be a single value on one line")
+        if not isinstance(text, str) or not text:
+            raise self.error(node, f"{name} must be a single value")
+        if not text.isprintable():
+            raise self.error(node, f"{name} has a line break or an invisible character in it")
         if kind is str:
             return text
         if kind is Path:

@@ -1,5 +1,6 @@
 """What the commands that read recordings and write files have in common."""
 
+import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from gatewayd.terminal import progress_bar
 
 def read_with_progress(recording: Recording) -> Iterator[Batch]:
     """Afterwards it logs whatever could not be read."""
+    gc.collect()  # the last recording's tables: large, but too few objects for the collector to notice
     with progress_bar() as show:
         for batch in recording:
             show(recording.path.name, recording.position / recording.size if recording.size else None)

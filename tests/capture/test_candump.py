@@ -91,6 +91,15 @@ def test_buses_are_kept_apart_and_their_names_stay_text(tmp_path):
     assert not recording.faults()
 
 
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_other_line_endings_lose_no_frame_and_keep_line_numbers(tmp_path, ending):
+    lines = [f"({second}.5) can0 123#11" for second in range(20_000)]
+    (tmp_path / "log").write_bytes(ending.join([*lines, "(junk", "# end"]).encode())
+    frames, recording = read_all(tmp_path / "log")
+    assert (len(frames), recording.cut) == (20_000, "")
+    assert "line 20,001" in recording.faults()[0]
+
+
 def test_a_log_cut_inside_a_line_names_the_line(tmp_path):
     (tmp_path / "log").write_text("(1.0) can0 001#00\n(1.1) can0 001#0")
     frames, recording = read_all(tmp_path / "log")

@@ -100,6 +100,14 @@ def test_each_arp_request_is_a_flow_that_a_reply_answers():
     assert_row(source, flows_10s=3, peers_10s=2, arp_share_10s=1, answered_share_10s=1 / 3)
 
 
+def test_answers_to_a_multicast_search_are_echoes_but_other_datagrams_are_not():
+    search = IP(src=A, dst="239.255.255.250") / UDP(sport=5000, dport=1900)
+    answer, probe = (IP(src=B, dst=A) / UDP(sport=40_000, dport=port) for port in (5000, 5001))
+    rows = rows_of("ip", records((0.1, search), (0.2, answer), (0.3, probe)))
+    (device,) = (row for row in of_kind(rows, "source") if row["who"].src == (B,))
+    assert_row(device, flows_10s=2, echo_share_10s=0.5)
+
+
 def test_traceroute_is_one_port():
     probes = [(n / 100, IP(src=A, dst=B) / UDP(sport=5000, dport=33434 + n)) for n in range(90)]
     assert of_kind(rows_of("ip", records(*probes)), "pair")[-1]["ports_300s"] == 1

@@ -66,7 +66,7 @@ def test_a_flood_from_forged_sources_is_one_incident_that_opens_updates_and_clos
     assert (events[-1]["count"], events[-1]["start"]) == (120_000, T0)
     assert events[-1]["end"] == pytest.approx(T0 + 60, abs=0.01)
     assert len(events[-1]["src"]) == incidents.MAX_NAMED
-    assert all(reason["value"] != reason["usual"] for reason in events[0]["why"]) and events[0]["why"]
+    assert {reason["value"] != reason["usual"] for reason in events[0]["why"]} == {True}
 
 
 def test_another_attacker_or_a_later_attack_is_another_incident():

@@ -19,7 +19,7 @@ def replaying(tmp_path):
 @pytest.fixture
 def tls_url(broker, tmp_path):
     """Of a listener that demands a client certificate. `stranger.pem` signed nothing."""
-    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={0} -keyout {0}.key -out {0}.pem"
+    new = "openssl req -x509 -newkey ed25519 -nodes -subj /CN={0} -keyout {0}.key -out {0}.pem"
     signed = " -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
     signer = " -addext keyUsage=critical,keyCertSign"
     for name, options in (("ca", signer), ("stranger", signer), ("server", signed), ("box", signed)):

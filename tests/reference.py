@@ -1,0 +1,45 @@
+"""Writes the docs' tables from the declarations of settings and features: `./dev docs`."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from features.schema import CAN, IP
+from gatewayd.config import Can, Config, Mqtt, Source
+
+PAGES = sorted(Path(__file__).parents[1].glob("docs/*.md"))
+
+
+def settings(section):
+    yield "Key", "Default", "Meaning"
+    for field in dataclasses.fields(section):
+        about, default = field.metadata["about"], field.default
+        if within := field.metadata["within"]:
+            about += f" From {within[0]:,} to {within[1]:,}."
+        if get_origin(field.type) is Literal:
+            about += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.type))}."
+        shown = "required" if default is dataclasses.MISSING else "" if default in (None, ()) else f"`{default}`"
+        yield f"`{field.name}`", shown.lower(), about
+
+
+def features(schema):
+    yield "Feature", "Unit", "Meaning"
+    yield from ((f"`{feature.name}`", feature.unit, feature.words) for feature in schema.features)
+
+
+def up_to_date(text):
+    """Fills whatever lies between `<!-- table NAME -->` and `<!-- end -->`."""
+    tables = {section.__name__.lower(): settings(section) for section in (Config, Source, Can, Mqtt)}
+    tables |= {f"{schema.domain}-features": features(schema) for schema in (IP, CAN)}
+
+    def fill(match):
+        header, *rows = (f"| {' | '.join(row)} |" for row in tables[match[1]])
+        return "\n".join([f"<!-- table {match[1]} -->", header, "|---|---|---|", *rows, "<!-- end -->"])
+
+    return re.sub(r"<!-- table (\S+) -->.*?<!-- end -->", fill, text, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(up_to_date(page.read_text(encoding="utf-8")), encoding="utf-8")
