@@ -18,7 +18,7 @@ from benchmarks import inputs
 GATEWAYD = str(Path(sys.executable).with_name("gatewayd"))
 NFSTREAM = """
 import sys, nfstream
-flows = nfstream.NFStreamer(sys.argv[1], n_dissections=0, statistical_analysis=True, n_meters=1)
+flows = nfstream.NFStreamer(sys.argv[1], n_dissections=0, statistical_analysis=True, n_meters=1, idle_timeout=10)
 print(sum(flow.bidirectional_packets for flow in flows))
 """
 PYTHON_CAN = "import sys, can; print(sum(1 for _ in can.CanutilsLogReader(sys.argv[1])))"
@@ -58,7 +58,7 @@ def compare(title: str, commands: dict[str, list[str]], folder: Path, rounds: in
     if "NFStream" in runs and int(runs["NFStream"][0].output) != summary["records"]:
         raise SystemExit(f"NFStream counted {runs['NFStream'][0].output} packets, not {summary['records']}")
     families = ", ".join(incident["family"] for incident in incidents) or "none"
-    print(f"\n{title}: {summary['records']:,} records, {summary['windows']:,} windows scored, incidents: {families}\n")
+    print(f"\n{title}: {summary['records']:,} records, {summary['windows']:,} windows, incidents: {families}\n")
     cpu_s = {name: statistics.median(run.cpu_s for run in some) for name, some in runs.items()}
     peer = list(commands)[1]
     print(f"| Program | CPU seconds | Million a CPU-second | Ratio to {peer} | Peak MB |\n|---|--:|--:|--:|--:|")

@@ -1,6 +1,8 @@
 """Live CAN and CAN FD through any python-can interface. The bus is only ever read."""
 
 import errno
+import logging
+import socket
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,23 +16,37 @@ from capture.records import ERROR, EXTENDED, FD, FRAME, REMOTE
 
 GATHER_S = 0.02  # frames are handed on together, since a batch costs the pipeline as much as a frame does
 BATCH_FRAMES = 1024
+# An adapter that is not told to keep silent acknowledges frames, and sends error frames at a wrong bitrate.
+# Without `fd` SocketCAN hides FD frames. Other drivers need FD bit timing with it, so they must ask.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "kvaser": {"driver_mode": False},
+    "pcan": {"state": can.BusState.PASSIVE},
+    "slcan": {"listen_only": True},
+    "socketcan": {"fd": True},
+    "vector": {"listen_only": True},
+}
+SOCKET_BUFFER_BYTES = 1 << 22  # or as much as net.core.rmem_max allows
+SO_MEMINFO, SK_MEMINFO_DROPS = 55, 8  # asm-generic/socket.h and linux/sock_diag.h
+
+logging.getLogger("can").addHandler(logging.NullHandler())  # it logs the errors that it also raises
 
 
 class BusCapture:
     def __init__(self, interface: str, channel: str, options: Mapping[str, Any]) -> None:
         self.name = channel
-        self._errors = 0
+        self._errors = self._dropped = 0
         if interface not in can.VALID_INTERFACES:
             raise InputError(
                 f"python-can has no interface {interface!r}; it has {', '.join(sorted(can.VALID_INTERFACES))}"
             )
-        # Without `fd` SocketCAN hides FD frames. Other drivers need FD bit timing with it, so they must ask.
-        defaults: dict[str, Any] = {"fd": True} if interface == "socketcan" else {}
         number_or_name = int(channel) if channel.isdecimal() and interface != "virtual" else channel
         try:
-            self._bus = can.Bus(number_or_name, interface, ignore_config=True, **{**defaults, **options})
+            self._bus = can.Bus(number_or_name, interface, ignore_config=True, **{**DEFAULTS.get(interface, {}), **options})
         except Exception as error:  # each driver has exceptions of its own
             raise self._explain(error) from error
+        self._socket: socket.socket | None = vars(self._bus)["socket"] if interface == "socketcan" else None
+        if self._socket:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, SOCKET_BUFFER_BYTES)
 
     def read(self, timeout_s: float) -> Batch:
         messages: list[can.Message] = []
@@ -52,7 +68,11 @@ class BusCapture:
 
     def losses(self) -> dict[str, int]:
         errors, self._errors = self._errors, 0
-        return {"error frames": errors}
+        before = self._dropped
+        if self._socket:
+            counters = memoryview(self._socket.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 64)).cast("I")
+            self._dropped = counters[SK_MEMINFO_DROPS]
+        return {"error frames": errors, "dropped by the kernel": (self._dropped - before) % (1 << 32)}
 
     def close(self) -> None:
         self._bus.shutdown()

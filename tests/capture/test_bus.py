@@ -1,3 +1,7 @@
+import os
+import pty
+from contextlib import closing
+
 import can
 import pytest
 
@@ -23,7 +27,15 @@ def test_each_sort_of_frame_arrives_whole():
         (6_000_000_000, 4, 0, ERROR),
     ]
     assert frames["data"][1].tobytes() == bytes(range(64))
-    assert capture.losses() == {"error frames": 1}
+    assert capture.losses() == {"error frames": 1, "dropped by the kernel": 0}
+
+
+def test_a_serial_adapter_is_opened_listen_only():
+    adapter, port = pty.openpty()
+    with closing(BusCapture("slcan", os.ttyname(port), {"sleep_after_open": 0})) as capture:
+        os.write(adapter, b"t1232AABB\r")
+        assert capture.read(1).records[["can_id", "length"]].tolist() == [(0x123, 2)]
+        assert os.read(adapter, 100) == b"L\r"
 
 
 def test_an_unknown_driver_lists_the_real_ones():
