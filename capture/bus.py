@@ -40,8 +40,9 @@ class BusCapture:
                 f"python-can has no interface {interface!r}; it has {', '.join(sorted(can.VALID_INTERFACES))}"
             )
         number_or_name = int(channel) if channel.isdecimal() and interface != "virtual" else channel
+        arguments = {**DEFAULTS.get(interface, {}), **options}
         try:
-            self._bus = can.Bus(number_or_name, interface, ignore_config=True, **{**DEFAULTS.get(interface, {}), **options})
+            self._bus = can.Bus(number_or_name, interface, ignore_config=True, **arguments)
         except Exception as error:  # each driver has exceptions of its own
             raise self._explain(error) from error
         self._socket: socket.socket | None = vars(self._bus)["socket"] if interface == "socketcan" else None
