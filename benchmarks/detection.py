@@ -1,11 +1,10 @@
 """Scores the shipped models on held-out traffic: `python -m benchmarks.detection DATA_FOLDER [--role ROLE]`.
 
-An attack is found if an incident overlaps it in time and names its attacker, victim or CAN ID. An incident that
-matches no labelled attack is false, even in the unlabelled background of an attack's recording.
+gatewayd/evaluation/replay.py says when an attack is found. An incident that matches no labelled attack is false, even
+in the unlabelled background of an attack's recording.
 """
 
 import argparse
-import ipaddress
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from capture.batch import Batch, Records
-from features.baseline import EXTENDED_BIT, Baseline, id_text
+from features.baseline import EXTENDED_BIT, Baseline
 from features.learner import BusLearner
-from gatewayd.incidents import Event
-from gatewayd.pipeline import Models, Pipeline
+from gatewayd.evaluation.replay import watch
+from gatewayd.pipeline import Models
 from gatewayd.synthetic.episode import Episode
 from gatewayd.training import corpus
 from gatewayd.training.scenes import Scene, edited_drives, generated_networks, recorded_networks
@@ -88,57 +87,25 @@ def _frames(data: Path, file: str, layout: str, since_s: float, until_s: float =
     return whole[(whole["time_ns"] >= since_s * 1e9) & (whole["time_ns"] < until_s * 1e9)]
 
 
-def watch(scene: Scene, bundle: Bundle) -> tuple[float, list[Event]]:
-    """The hours in it, leaving out silences of over an hour, and its incidents."""
-    pipeline = Pipeline("", "", bundle, scene.baseline)
-    events: list[Event] = []
-    times = [np.empty(0, np.int64)]
-    for batch in scene.batches:
-        events += pipeline.feed(batch)
-        times.append(batch.records["time_ns"].copy())
-    gaps_s = np.diff(np.concatenate(times)) / 1e9
-    closed = [event for event in events + pipeline.finish() if event["state"] == "closed"]
-    return float(gaps_s[np.abs(gaps_s) < 3600].sum() / 3600), closed
-
-
-def matches(incident: Event, episode: Episode) -> bool:
-    def names(addresses: list[str], networks: tuple[str, ...]) -> bool:
-        return any(ipaddress.ip_address(one) in ipaddress.ip_network(net) for one in addresses for net in networks)
-
-    if incident["end"] < episode.start_s - 0.01 or incident["start"] > episode.end_s + 0.01:
-        return False
-    if incident["domain"] == "can":
-        return (
-            incident["family"] == episode.family if episode.tag is None else id_text(episode.tag) in incident["can_ids"]
-        )
-    return names(incident["src"], episode.attackers) or (
-        not episode.attackers and names(incident["dst"], episode.victims)
-    )
-
-
 def report(title: str, scenes: Iterable[Scene], bundle: Bundle) -> None:
     """A line for each recorded attack and false incident, or for each sort of generated scene, then the totals."""
     print(f"\n{title}")
     tallies: defaultdict[str, Counter[str]] = defaultdict(Counter)
     hours = 0.0
     for scene in scenes:
-        scene_hours, incidents = watch(scene, bundle)
-        hours += scene_hours
+        outcome = watch(scene, bundle)
+        hours += outcome.hours
         tally = tallies["" if scene.recorded else scene.name]
-        tally.update(scenes=1)
-        for episode in scene.episodes:
-            hits = [incident for incident in incidents if matches(incident, episode)]
+        tally.update(scenes=1, false=len(outcome.false))
+        for episode, hits, delay_s in outcome.attacks:
             families = [incident["family"] for incident in hits]
             right = SAME_FAMILY.get(episode.family, episode.family) in (SAME_FAMILY.get(f, f) for f in families)
             tally.update(attacks=1, found=int(bool(hits)), right_family=int(right), incidents=len(hits))
             if scene.recorded:
-                delay = f"after {min(hit['detected'] for hit in hits) - episode.start_s:.2f} s" if hits else "MISSED"
+                delay = "MISSED" if delay_s is None else f"after {delay_s:.2f} s"
                 print(f"  {scene.name:50} {episode.family:11} {' '.join(families):12} {delay}")
-        for incident in incidents:
-            if not any(matches(incident, episode) for episode in scene.episodes):
-                tally.update(false=1)
-                if scene.recorded:
-                    print(f"  {scene.name:50} FALSE       {incident['family']:12} {incident['summary']}")
+        for incident in outcome.false if scene.recorded else ():
+            print(f"  {scene.name:50} FALSE       {incident['family']:12} {incident['summary']}")
     lines = {name: tally for name, tally in tallies.items() if name}
     for name, tally in (lines | {f"all, {hours * 60:,.1f} min": sum(tallies.values(), Counter())}).items():
         print(f"  {name:22}", ", ".join(f"{key.replace('_', ' ')} {tally[key]}" for key in TALLIED))

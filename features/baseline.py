@@ -20,7 +20,7 @@ def id_text(tag: int) -> str:
     return f"0x{tag ^ EXTENDED_BIT:08X}" if tag & EXTENDED_BIT else f"0x{tag:03X}"
 
 
-def _id_tag(text: str) -> int:
+def id_tag(text: str) -> int:
     value = int(text, 16)
     if not 0 <= value < 1 << 29:
         raise ValueError(f"{text!r} is no CAN ID")
@@ -100,7 +100,7 @@ def _read_bus(bus: dict[str, Any]) -> BusBaseline:
     if len(bus["ids"]) > MAX_IDS:
         raise ValueError(f"a bus has over {MAX_IDS:,} IDs")
     ids = {
-        _id_tag(text): IdBaseline(
+        id_tag(text): IdBaseline(
             int(learned["frames"]),
             learned["period_s"],
             int(learned["peak_per_s"]),

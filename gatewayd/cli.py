@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT, f"{self.prog}: {message}; see `{self.prog} --help`\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     parser = _Parser(prog="gatewayd", description="Finds attacks in IP and CAN traffic. It only listens.")
     parser.add_argument("--version", action="version", version=f"gatewayd {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -39,6 +39,12 @@ def build_parser() -> argparse.ArgumentParser:
     scan = command("scan", "look for attacks in recordings", recordings)
     learn = command("learn", "learn a vehicle from clean drives", "a candump log")
     features = command("features", "export the feature rows of recordings", recordings)
+    inputs = "a CSV or Parquet table, a folder of them or, with --labels, a recording"
+    train = command("train", "train a model on tables or labelled recordings")
+    predict = command("predict", "class each row of a table")
+    evaluate = command("evaluate", "score recipes, or a model, on rows that training did not see")
+    model = command("model", "look into a bundle").add_subparsers(dest="action", required=True, metavar="ACTION")
+    inspect = model.add_parser("inspect", help="check a bundle, and say what it holds")
 
     demo.add_argument("--seed", type=_natural, default=0, help="picks the traffic (default: 0)")
     run.add_argument("-c", "--config", type=Path, help="a YAML config")
@@ -53,7 +59,21 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--model", type=Path, action="append", default=[], metavar="BUNDLE", help="replaces its domain's default"
         )
-    for sub in (demo, scan):
+    for sub in (train, evaluate):
+        sub.add_argument("files", nargs="+", type=Path, metavar="INPUT", help=inputs)
+    train.add_argument("-o", "--output", type=Path, required=True, metavar="BUNDLE")
+    evaluate.add_argument("-o", "--output", type=Path, metavar="OUT.json", help="also write the results here")
+    evaluate.add_argument("--report", type=Path, metavar="OUT.html", help="a page with tables and plots")
+    for name, sub in (("train", train), ("evaluate", evaluate)):
+        if name in argv[:1]:  # the other commands start sooner without these
+            importlib.import_module("gatewayd.commands.flags").add_flags(sub, name)
+    predict.add_argument("bundle", type=Path, metavar="BUNDLE")
+    predict.add_argument("files", nargs="+", type=Path, metavar="TABLE", help="a CSV or Parquet table")
+    predict.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.csv")
+    predict.add_argument("--keep", action="append", default=[], metavar="COL,COL", help="copy these to the output")
+    predict.add_argument("--explain", action="store_true", help="add the reasons for each attack")
+    inspect.add_argument("bundle", metavar="BUNDLE", help="a file, or `ip` or `can` for a default model")
+    for sub in (demo, scan, train, evaluate, inspect):
         sub.add_argument("--format", choices=("text", "json"), type=str.lower, default="text")
     run.add_argument(
         "--format", choices=("text", "json"), type=str.lower, help="default: text on a terminal, else json"
@@ -77,8 +97,9 @@ def _load(command: str) -> ModuleType:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start an idle, spinning thread on every core
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # on a busy machine, threads that spin make training crawl
+    arguments = build_parser(sys.argv[1:] if argv is None else argv).parse_args(argv)
     log_to_stderr()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -90,4 +90,4 @@ def family_of(domain: Domain, name: str) -> Family:
         return f"traffic of {_some(who.src + who.dst + who.can_ids)} looks like {name}"
 
     general = Family(name, "medium", name, ("src", "can_ids"), 5, describe)
-    return next((family for family in _KNOWN[domain] if family.name == name), general)
+    return next((family for family in _KNOWN[domain] if family.name.lower() == name.lower()), general)

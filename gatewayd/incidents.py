@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from features.subjects import Parties, parties
 from gatewayd.families import Family, family_of
 from runtime.bundle import Bundle
-from runtime.verdicts import Verdict, explain
+from runtime.cascade import Verdict
+from runtime.explanation import explain
 
 Event: TypeAlias = dict[str, Any]
 
@@ -40,7 +41,7 @@ class Incident:
     seq: int = 0
     announced_step: int = 0
     score: float = 0.0
-    why: list[dict[str, Any]] = field(default_factory=list)
+    explanation: dict[str, Any] = field(default_factory=dict)
     who: Parties = field(default_factory=Parties)
     counts: Counter[str] = field(default_factory=Counter)  # by kind: each kind's windows see the same records
     peaks: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # by kind
@@ -76,7 +77,11 @@ class IncidentTracker:
             incident = self._open[key] = self._begin(key, family, verdict)
         graver = family.rank > incident.family.rank
         if graver or not incident.seq:
-            incident.family, incident.why = family, explain(self._bundle, verdict)
+            picked = verdict.detector.classes.index(verdict.family)
+            incident.family = family
+            incident.explanation = explain(
+                verdict.detector, verdict.model, verdict.sequence, picked, self._bundle.schema
+            )
         self._absorb(incident, verdict, who)
         # Updates thin out as an incident ages: a day-long flood takes about 300 messages.
         age = incident.announced_step - incident.opened_step
@@ -154,7 +159,7 @@ class IncidentTracker:
             "count": max(incident.counts.values()),
             "model": self._bundle.label,
             "summary": incident.family.describe(incident.who, peaks),
-            "why": incident.why,
+            **incident.explanation,
         }
 
 

@@ -1,6 +1,6 @@
 """The way of a record through gatewayd, with no I/O: `run`, `scan` and `demo` all use this.
 
-    batch -> RowStream -> rows -> judge -> verdicts -> IncidentTracker -> events
+    batch -> RowStream -> rows -> Cascade -> verdicts -> IncidentTracker -> events
 
 Time comes from the records, or from `advance` on a silent link. How they are cut into batches changes nothing.
 """
@@ -17,8 +17,9 @@ from features.baseline import Baseline
 from features.ip import DEFAULT_HOSTS
 from features.stream import RowStream
 from gatewayd.incidents import Event, IncidentTracker
+from runtime import archive
 from runtime.bundle import Bundle
-from runtime.verdicts import judge
+from runtime.cascade import Cascade
 
 DEFAULT_MODELS = Path(__file__).parent / "models"
 
@@ -33,12 +34,14 @@ class Pipeline:
         self._origin = {"gateway": gateway, "source": source}
         self._bundle = bundle
         self._stream = RowStream(bundle.schema.domain, self._score, baseline, hosts)
+        self._cascades: dict[str, Cascade] = {}
         self._trackers: dict[str, IncidentTracker] = {}
         self._events: list[Event] = []
 
     def feed(self, batch: Batch) -> list[Event]:
         if batch.bus not in self._trackers:
             origin = self._origin | ({"bus": batch.bus} if batch.bus else {})
+            self._cascades[batch.bus] = Cascade(self._bundle)
             self._trackers[batch.bus] = IncidentTracker(self._bundle, origin)
         self._stream.feed(batch)
         return self._collect()
@@ -53,7 +56,7 @@ class Pipeline:
 
     def _score(self, bus: str, rows: NDArray[np.float32], subjects: NDArray[np.void]) -> None:
         self.windows_scored += len(rows)
-        for verdict in judge(self._bundle, rows, subjects):
+        for verdict in self._cascades[bus].judge(rows, subjects):
             self._events += self._trackers[bus].add(verdict)
 
     def _collect(self) -> list[Event]:
@@ -69,6 +72,7 @@ class Pipeline:
     def overflows(self) -> Counter[str]:
         """How often each cap was reached, or the clock was set back. docs/architecture.md lists them."""
         totals = Counter(verdicts_refused=sum(tracker.refused for tracker in self._trackers.values()))
+        totals["over_budget"] = sum(cascade.over_budget for cascade in self._cascades.values())
         for extractor in self._stream.extractors.values():
             totals.update(extractor.overflows())
         return +totals
@@ -80,11 +84,15 @@ class Models:
     def __init__(self, paths: list[Path]) -> None:
         self._bundles: dict[Domain, Bundle] = {}
         for path in paths:
-            bundle = Bundle.load(path)
-            if self._bundles.setdefault(bundle.schema.domain, bundle) is not bundle:
-                raise InputError(f"{path}: a second model for {bundle.schema.domain}; give one for each domain")
+            bundle = archive.load(path)
+            try:
+                if self._bundles.setdefault(bundle.schema.domain, bundle) is not bundle:
+                    raise InputError(f"a second model for {bundle.domain}; give one for each domain")
+                bundle.start()
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
 
     def __getitem__(self, domain: Domain) -> Bundle:
         if domain not in self._bundles:
-            self._bundles[domain] = Bundle.load(DEFAULT_MODELS / f"{domain}.bundle")
+            self._bundles[domain] = archive.load(DEFAULT_MODELS / f"{domain}.bundle")
         return self._bundles[domain]

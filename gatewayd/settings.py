@@ -7,8 +7,9 @@ import dataclasses
 import difflib
 import os
 import types
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 import yaml
 
@@ -54,15 +55,30 @@ def read_settings(path: Path, kind: type[T]) -> T:
     return settings
 
 
+def settings_from(values: Mapping[str, object], kind: type[T]) -> T:
+    """From a command line or a caller, with the same checks as from a file. A list may be text with commas."""
+
+    def node(key: str, value: object) -> yaml.Node:
+        listed = any(field.name == key and get_origin(field.type) is tuple for field in dataclasses.fields(kind))  # type: ignore[arg-type]
+        if listed:
+            items = value if isinstance(value, list | tuple) else str(value).split(",")
+            return yaml.SequenceNode("", [node("", item) for item in items if str(item).strip()])
+        return yaml.ScalarNode(NULL_TAG if value is None else "", str(value).strip())
+
+    pairs = [(node("", key), node(key, value)) for key, value in values.items()]
+    settings: T = _Reader(Path()).value(yaml.MappingNode("", pairs), kind, "the settings")
+    return settings
+
+
 class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def error(self, node: yaml.Node, message: str) -> InputError:
-        return InputError(f"{self._path}:{node.start_mark.line + 1}: {message}")
+        return InputError(f"{self._path}:{node.start_mark.line + 1}: {message}" if node.start_mark else message)
 
     def value(self, node: yaml.Node, kind: Any, name: str) -> Any:
-        if isinstance(kind, types.UnionType):  # X | None
+        if get_origin(kind) in (types.UnionType, Union):  # X | None
             kind = get_args(kind)[0]
         if dataclasses.is_dataclass(kind):
             return self.section(node, kind, name)

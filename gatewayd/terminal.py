@@ -4,9 +4,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from gatewayd.incidents import Event
 from gatewayd.log import printable
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 SEVERITY_STYLES = {"medium": "yellow", "high": "red", "critical": "bold red"}
 FIRST_DATE_S = 10**8  # an earlier time is a count from the start of the recording
@@ -47,17 +51,26 @@ def event_line(event: Event) -> str:
     return printable(f"{clock(event['detected'])}  {event['source']}  {what}: {event['summary']}")
 
 
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Names, then numbers."""
+    from rich.text import Text
+
+    table = _table()
+    for place, name in enumerate(header):
+        table.add_column(Text(printable(name)), justify="right" if place else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    _print(table)
+
+
 def print_incidents(incidents: Sequence[Event]) -> None:
     if not incidents:
         return
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
     from rich.text import Text
 
     places = [" ".join(filter(None, [incident["source"], incident.get("bus")])) for incident in incidents]
     several = len(set(places)) > 1
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table = _table()
     table.add_column("Began (UTC)" if incidents[0]["start"] >= FIRST_DATE_S else "Began")
     table.add_column("Lasted", justify="right", no_wrap=True)
     table.add_column("Attack", no_wrap=True)
@@ -71,6 +84,19 @@ def print_incidents(incidents: Sequence[Event]) -> None:
             Text(incident["severity"], SEVERITY_STYLES[incident["severity"]]),
             Text(printable(f"{place}: " * several + incident["summary"])),
         )
+    _print(table)
+
+
+def _table() -> "Table":
+    from rich import box
+    from rich.table import Table
+
+    return Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+
+
+def _print(table: "Table") -> None:
+    from rich.console import Console
+
     console = Console(width=None if sys.stdout.isatty() else PIPE_COLUMNS)
     with console.capture() as drawn:
         console.print(table)

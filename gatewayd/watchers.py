@@ -40,6 +40,7 @@ class Watcher(ABC):
         self._gateway = gateway
         self._emit = emit
         baseline = Baseline.load(source.baseline).fitted_to(buses) if source.baseline else None
+        models[domain].start()
         self._pipeline = Pipeline(gateway, source.label, models[domain], baseline, source.hosts)
         self._covered = {"", *(baseline.buses if baseline else ())}
         self._reported: Counter[str] = Counter()

@@ -33,26 +33,30 @@ def compile_forest(model: Any) -> Forest:
     width = int(header("leaf_vector_shape")[1])
     outputs = np.maximum(header("class_id"), 0)  # -1 stands for a leaf vector over all classes
     scale = float(header("sigmoid_alpha")[0]) if link == "sigmoid" else 1.0
-    shares = 1 / np.bincount(outputs)[outputs] if header("average_tree_output")[0] else np.ones(len(outputs))
-    nodes, leaves, trees = [], [], []
+    weights = 1 / np.bincount(outputs)[outputs] if header("average_tree_output")[0] else np.ones(len(outputs))
+    nodes, leaves, shares, trees = [], [], [], []
     root = 0
     for index, output in enumerate(outputs):
-        tree_nodes, tree_leaves, depth = _flatten(model.get_tree_accessor(index).get_field, root, width)
+        tree_nodes, tree_leaves, tree_shares, depth = _flatten(model.get_tree_accessor(index).get_field, root, width)
+        shares.append(tree_shares)
         nodes.append(tree_nodes)
-        leaves.append(tree_leaves * shares[index] * scale)
+        leaves.append(tree_leaves * weights[index] * scale)
         trees.append((root, depth, output))
         root += len(tree_nodes)
     return Forest(
         np.concatenate(nodes),
         np.array(trees, np.int32),
         np.concatenate(leaves),
+        np.concatenate(shares),
         np.array(header("base_scores"), np.float64) * scale,
         int(header("num_feature")[0]),
         link,
     )
 
 
-def _flatten(field: Any, root: int, width: int) -> tuple[NDArray[np.int32], NDArray[np.float64], int]:
+def _flatten(
+    field: Any, root: int, width: int
+) -> tuple[NDArray[np.int32], NDArray[np.float64], NDArray[np.float32], int]:
     """One tree, level by level, which puts siblings side by side."""
     kinds, left, right = field("node_type"), field("cleft"), field("cright")
     if np.any(kinds > NUMERIC) or not np.isin(field("cmp")[kinds == NUMERIC], (LESS, LESS_OR_EQUAL)).all():
@@ -77,7 +81,13 @@ def _flatten(field: Any, root: int, width: int) -> tuple[NDArray[np.int32], NDAr
         leaves[~split] = field("leaf_vector")[starts[:, None] + np.arange(width)]
     else:
         leaves[~split, 0] = field("leaf_value")[ends]
-    return nodes, leaves, len(levels) - 1
+
+    covers = field("sum_hess") if len(field("sum_hess")) else field("data_count")  # as the shap package weighs nodes
+    shares = np.ones(len(order), np.float32)
+    if len(tests):
+        siblings = covers[order[1:]].reshape(-1, 2) + 1e-30
+        shares[1:] = (siblings / siblings.sum(axis=1, keepdims=True)).ravel()
+    return nodes, leaves, shares, len(levels) - 1
 
 
 def _highest_key_going_left(thresholds: NDArray[np.floating], strict: NDArray[np.bool_]) -> NDArray[np.int32]:

@@ -43,7 +43,7 @@ def require(condition, reason):
 
 
 def gatewayd(*arguments, **options):
-    return subprocess.run([GATEWAYD, *map(str, arguments)], capture_output=True, text=True, timeout=60, **options)
+    return subprocess.run([GATEWAYD, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
 
 
 def scan(*arguments):

@@ -14,4 +14,4 @@ def test_tables_match_the_declarations(page):
 def test_the_model_card_is_for_the_shipped_models(domain):
     bundle = Models([])[domain]
     card = (PAGES[0].parent / "models.md").read_text(encoding="utf-8")
-    assert all(name in card for name in (bundle.label, *bundle.provenance["data"]))
+    assert all(name in card for name in (bundle.label, *bundle.provenance["data"]["files"]))

@@ -18,9 +18,11 @@ from features.baseline import Baseline
 from features.schema import SCHEMAS, Schema
 from features.stream import RowStream
 from features.subjects import flow_fields, parties
-from gatewayd.commands.files import read_with_progress, replacing
+from gatewayd.commands.files import read_with_progress
 from gatewayd.incidents import seconds
 from gatewayd.log import printable
+from gatewayd.tables.cells import inert
+from gatewayd.writing import replacing
 
 LABELS = {  # the columns before the features, with their Parquet types
     "ip": {"file": "string", "time": "float64", "kind": "string", "src": "string", "dst": "string"}
@@ -71,18 +73,13 @@ def _export(
     write(labels, rows)
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that begins like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
 @contextmanager
 def _csv_writer(path: Path, schema: Schema) -> Iterator[Write]:
     numbers = ",".join(["%.9g"] * len(schema.columns))  # nine digits give back the same float32
 
     def write(labels: list[tuple[Any, ...]], rows: NDArray[np.float32]) -> None:
         for label, row in zip(labels, rows.tolist(), strict=True):
-            table.writerow([*map(_inert, label), *(numbers % tuple(row)).replace("nan", "").split(",")])
+            table.writerow([*map(inert, label), *(numbers % tuple(row)).replace("nan", "").split(",")])
 
     with path.open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, lineterminator="\n")

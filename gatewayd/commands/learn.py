@@ -7,10 +7,11 @@ from capture.errors import InputError
 from capture.recording import Recording
 from features.baseline import Baseline
 from features.learner import BusLearner
-from gatewayd.commands.files import read_with_progress, replacing
+from gatewayd.commands.files import read_with_progress
 from gatewayd.log import log
 from gatewayd.pipeline import Models, Pipeline
 from gatewayd.terminal import clock, plural
+from gatewayd.writing import replacing
 
 SHORTEST_S = 2.0  # with less, even the rates of fast IDs are unknown
 ADVISED_S = 120.0

@@ -1,1 +1,1 @@
-"""Trains models. Needs the `train` extra; the daemon never imports this."""
+"""Trains models. The recipes need the `train` extra; the daemon never imports this."""

@@ -3,7 +3,6 @@
 import csv
 import lzma
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import can
@@ -14,8 +13,8 @@ from capture.bus import frames_of
 from capture.recording import Recording
 from capture.records import FRAME
 from features.baseline import EXTENDED_BIT
-from gatewayd.synthetic.episode import Episode
 from gatewayd.synthetic.vehicle import make_frames
+from gatewayd.training.labelfile import Capture, read_label_file
 
 # Whole networks are held out. Validation networks guided the design; test networks are only ever scored.
 # hcrl-iot and mqttset must also stay out of training for their terms, which are academic or non-commercial.
@@ -23,35 +22,14 @@ VALIDATION_NETWORKS = {"smart-home-gateway", "cicids2017", "kitsune", "ctu-2026"
 TEST_NETWORKS = {"westermo", "fit-iot", "hcrl-iot", "mqttset"}
 
 
-@dataclass
-class Capture:
-    path: Path
-    network: str
-    episodes: list[Episode] = field(default_factory=list)
-
-    @property
-    def role(self) -> str:
-        if self.network in TEST_NETWORKS:
-            return "test"
-        return "validation" if self.network in VALIDATION_NETWORKS else "training"
+def role_of(network: str) -> str:
+    if network in TEST_NETWORKS:
+        return "test"
+    return "validation" if network in VALIDATION_NETWORKS else "training"
 
 
-def ip_captures(data: Path) -> list[Capture]:
-    captures: dict[str, Capture] = {}
-    with (data / "pcap/labels.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            capture = captures.setdefault(row["file"], Capture(data / "pcap" / row["file"], row["network"]))
-            if row["family"] != "Benign":
-                attackers, victims = (
-                    tuple(name for name in row[column].split(";") if "." in name)
-                    for column in ("attacker_addresses", "victim_addresses")
-                )
-                kind = "source" if "/" in "".join(victims) else "pair"
-                if row["family"] in ("DoS", "DDoS") and (not attackers or "/" in attackers[0]):
-                    kind = "destination"
-                times = float(row["start"]), float(row["end"])
-                capture.episodes.append(Episode(row["family"], kind, *times, attackers, victims))
-    return list(captures.values())
+def ip_captures(data: Path, role: str) -> list[Capture]:
+    return [capture for capture in read_label_file(data / "pcap/labels.csv") if role_of(capture.network) == role]
 
 
 # Each layout gives a line's time in seconds, ID and payload, both in hexadecimal.

@@ -10,6 +10,7 @@ from capture.batch import Domain
 from features import counters
 from features.schema import SCHEMAS
 from features.stream import RowStream
+from features.subjects import MAPPED_PREFIX
 from features.windows import SUBJECT
 from gatewayd.synthetic.episode import Episode
 from gatewayd.training.scenes import Scene
@@ -33,23 +34,26 @@ class SceneRows:
         stream.finish()
         self.rows, self.subjects = np.concatenate(rows), np.concatenate(subjects, dtype=SUBJECT)
 
-    def involved(self, episode: Episode, after_ns: int = 0) -> NDArray[np.bool_]:
-        """The rows of the episode's attacker, victim or CAN ID that hold some of its time, or just after."""
-        keys, kinds = self.subjects["key"], self.subjects["kind"]
-        slack_ns = 2e6  # labels are rounded to milliseconds
-        during = self.subjects["last_ns"] >= episode.start_s * 1e9 - slack_ns
-        during &= self.subjects["burst"]["first_ns"] <= episode.end_s * 1e9 + slack_ns + after_ns
-        if episode.kind == "bus":
-            return np.asarray(during)
-        if episode.kind == "id":
-            return np.asarray(during & ((kinds == counters.BUS) | (keys["a"][:, 0] == episode.tag)))
-        during &= (kinds == counters.DESTINATION) | _within(keys["a"], episode.attackers)
-        return np.asarray(during & ((kinds == counters.SOURCE) | _within(keys["b"], episode.victims)))
+
+def involved(subjects: NDArray[np.void], episode: Episode, after_ns: int = 0) -> NDArray[np.bool_]:
+    """The rows of the episode's attacker, victim or CAN ID that hold some of its time, or just after."""
+    keys, kinds = subjects["key"], subjects["kind"]
+    slack_ns = 2e6  # labels are rounded to milliseconds
+    during = subjects["last_ns"] >= episode.start_s * 1e9 - slack_ns
+    during &= subjects["burst"]["first_ns"] <= episode.end_s * 1e9 + slack_ns + after_ns
+    if episode.kind == "bus" or not during.any():
+        return np.asarray(during)
+    if episode.kind == "id":
+        return np.asarray(during & ((kinds == counters.BUS) | (keys["a"][:, 0] == episode.tag)))
+    during &= (kinds == counters.DESTINATION) | _within(keys["a"], episode.attackers)
+    return np.asarray(during & ((kinds == counters.SOURCE) | _within(keys["b"], episode.victims)))
 
 
 def _within(addresses: NDArray[np.uint64], networks: Sequence[str]) -> NDArray[np.bool_]:
-    values = addresses[:, 1].byteswap() & np.uint64(0xFFFFFFFF)
-    inside = np.full(len(values), not networks)
-    for network in map(ipaddress.IPv4Network, networks):
-        inside |= values & np.uint64(int(network.netmask)) == int(network.network_address)
+    inside = np.full(len(addresses), not networks)
+    for network in map(ipaddress.ip_network, networks):
+        first, mask = network.network_address.packed, network.netmask.packed
+        if network.version == 4:
+            first, mask = MAPPED_PREFIX + first, mask.rjust(16, b"\xff")
+        inside |= (addresses & np.frombuffer(mask, np.uint64) == np.frombuffer(first, np.uint64)).all(axis=1)
     return inside

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capture.batch import Batch, Records
+from capture.errors import InputError
 from capture.pcap import PcapDecoder
 from capture.recording import Recording
 from features.baseline import Baseline, BusBaseline
@@ -19,6 +20,7 @@ from gatewayd.synthetic.episode import Episode, spread
 from gatewayd.synthetic.ordinary import Stage
 from gatewayd.synthetic.traffic import Traffic, address, write_pcap
 from gatewayd.training import corpus
+from gatewayd.training.labelfile import Capture
 
 
 class Scene(NamedTuple):
@@ -32,10 +34,16 @@ class Scene(NamedTuple):
 
 
 def recorded_networks(data: Path, role: str) -> Iterator[Scene]:
-    for capture in corpus.ip_captures(data):
-        if capture.role == role:
-            with Recording(capture.path) as recording:
-                yield Scene(str(capture.path.relative_to(data)), recording, capture.episodes, recorded=True)
+    return recorded(corpus.ip_captures(data, role))
+
+
+def recorded(captures: Iterable[Capture]) -> Iterator[Scene]:
+    for capture in captures:
+        with Recording(capture.path) as recording:
+            baseline = Baseline.load(capture.baseline).fitted_to(recording.first_buses) if capture.baseline else None
+            yield Scene(capture.name, recording, capture.episodes, baseline, recorded=True)
+            if not recording.complete:
+                raise InputError(next(iter(recording.faults()), f"{capture.path}: could not be read in full"))
 
 
 def generated_networks(count: int, rng: np.random.Generator) -> Iterator[Scene]:

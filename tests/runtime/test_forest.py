@@ -3,6 +3,7 @@ from dataclasses import replace
 import lightgbm
 import numpy as np
 import pytest
+import shap
 import treelite
 import xgboost
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
@@ -18,17 +19,17 @@ X[rng.random(len(X)) < 0.2 * (Y < 1), 3] = np.nan
 
 def from_lightgbm(labels, **parameters):
     booster = lightgbm.train({"verbose": -1, "num_threads": 1, **parameters}, lightgbm.Dataset(X, labels), 15)
-    return treelite.frontend.from_lightgbm(booster), booster.predict
+    return treelite.frontend.from_lightgbm(booster), booster.predict, booster
 
 
 def from_xgboost(labels, **parameters):
     booster = xgboost.train({"nthread": 1, **parameters}, xgboost.DMatrix(X, labels), 15)
-    return treelite.frontend.from_xgboost(booster), lambda rows: booster.predict(xgboost.DMatrix(rows))
+    return treelite.frontend.from_xgboost(booster), lambda rows: booster.predict(xgboost.DMatrix(rows)), booster
 
 
 def from_sklearn(kind, labels):
     model = kind(15, random_state=0).fit(X, labels)
-    return treelite.sklearn.import_model(model), model.predict_proba
+    return treelite.sklearn.import_model(model), model.predict_proba, model
 
 
 MODELS = {
@@ -61,7 +62,7 @@ def hard_rows(model):
 @pytest.mark.filterwarnings("ignore:(overflow|invalid value) encountered")
 @pytest.mark.parametrize("name", MODELS)
 def test_outputs_agree_with_the_training_library_on_thresholds_and_nan(name):
-    model, predict = MODELS[name]()
+    model, predict, _ = MODELS[name]()
     rows = hard_rows(model)
     ours = compile_forest(model).predict(rows)
     np.testing.assert_allclose(ours, predict(rows).reshape(ours.shape), rtol=0, atol=1e-6)
@@ -72,18 +73,41 @@ def forest():
     return compile_forest(MODELS["lightgbm multiclass"]()[0])
 
 
-@pytest.mark.parametrize("size", [1, 15, 16, 17])
+@pytest.mark.parametrize("size", [1, 7, 8, 15, 16, 17])
 def test_a_row_scores_the_same_in_any_batch(forest, size):
     pieces = [forest.margins(X[start : start + size]) for start in range(0, 16 * size, size)]
     assert np.array_equal(np.vstack(pieces), forest.margins(X)[: 16 * size])
 
 
-def test_features_can_be_picked_out_of_wider_rows(forest):
-    wide = np.hstack([np.zeros((len(X), 2), np.float32), X[:, ::-1]])
-    assert np.array_equal(forest.predict(wide, np.arange(6, 1, -1, dtype=np.int32)), forest.predict(X))
+def test_rows_of_another_width_are_refused(forest):
     assert forest.predict(X[:0]).shape == (0, 4)
-    with pytest.raises(ValueError, match="expected 5 features"):
-        forest.predict(wide)
+    for run in (forest.predict, forest.shap):
+        with pytest.raises(ValueError, match="expected 5 features"):
+            run(X[:, :4])
+
+
+@pytest.mark.filterwarnings("ignore:LightGBM binary classifier")
+@pytest.mark.parametrize("name", [name for name in MODELS if name.split()[1] not in ("steep", "averaged")])
+def test_shap_values_agree_with_the_shap_package(name):
+    model, _, original = MODELS[name]()
+    forest, rows = compile_forest(model), X[:60]
+    ours = np.stack([forest.shap(rows, output) for output in range(len(forest.base))], axis=2)
+    theirs = shap.TreeExplainer(original).shap_values(rows, check_additivity=False)
+    np.testing.assert_allclose(ours, np.reshape(theirs, ours.shape), rtol=0, atol=1e-5)
+    assert np.ptp(forest.margins(rows) - ours.sum(axis=1), axis=0).max() < 1e-6  # they add up to the margin
+
+
+def test_imputing_is_the_same_as_filling_the_rows(forest):
+    fills = np.array([0.5, -1, np.nan, 2, 0], np.float32)
+    rows = np.where(np.random.default_rng(1).random(X.shape) < 0.3, np.float32(np.nan), X)
+    assert np.array_equal(forest.imputing(fills).predict(rows), forest.predict(np.where(np.isnan(rows), fills, rows)))
+
+
+def test_a_loop_never_reaches_the_explainer(forest):
+    nodes = forest.nodes.copy()
+    nodes[1, 2] = 0
+    with pytest.raises(ValueError, match="loop"):
+        replace(forest, nodes=nodes)
 
 
 @pytest.mark.parametrize("value", [-1, 10**6])

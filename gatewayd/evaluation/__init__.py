@@ -1,0 +1,1 @@
+"""Scores recipes and bundles on rows that training did not see."""

@@ -1,0 +1,1 @@
+"""Reads CSV and Parquet tables for training, prediction and evaluation. It imports no training library."""

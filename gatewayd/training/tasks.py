@@ -1,0 +1,145 @@
+"""The default detectors' tasks, and the examples that a scene gives each.
+
+A detector tells one family from everything else in one kind of window. It sees only the features that bear on that
+family, which leaves it little by which to recognise a network. Its boosted trees may only rise with the evidence (+)
+and fall with signs of ordinary use (-), so they hold beyond the rates that they were shown.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from features.schema import Schema
+from gatewayd.tables.dataset import UNLABELLED, pasts
+from gatewayd.training.labelling import SceneRows, involved
+from runtime.cascade import entities
+
+ROWS_PER_SCENE = 120  # of each class, so that a long scene does not outweigh a short one
+RECORDED_WEIGHT = 10  # a recorded scene gives this many times more benign rows
+LENGTH = 4  # of the network's sequences
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: str
+    family: str
+    features: str  # names, each used at every scale
+    floor: tuple[str, float]  # a window with less than this in the column is no example, and is never flagged
+    unsure: frozenset[str] = field(default_factory=frozenset)  # families whose windows are no counter-example
+
+    @property
+    def signs(self) -> dict[str, int]:
+        return {word.lstrip("+-"): {"+": 1, "-": -1}.get(word[0], 0) for word in self.features.split()}
+
+    def columns(self, schema: Schema) -> list[int]:
+        return [place for place, column in enumerate(schema.columns) if column.feature.name in self.signs]
+
+
+FLOODS = frozenset({"DoS", "DDoS"})
+SHAPE = "packet_size syn_share tcp_share udp_share"
+TASKS = {
+    "ip": (
+        Task("flow", "DoS", f"+packets +syns replies_per_packet {SHAPE}", ("packets_1s", 100), FLOODS),
+        Task(
+            "pair",
+            "DoS",
+            f"+flows +syns ports_per_flow packets_per_flow -exchange_share -ended_share stray_share echo_share "
+            f"-reply_bytes_per_flow {SHAPE}",
+            ("flows_10s", 100),
+            FLOODS,
+        ),
+        Task(
+            "pair",
+            "Recon",
+            "+ports ports_per_flow -answered_share +refused_share -exchange_share -echo_share -bytes_per_flow "
+            "-packets_per_flow -group_share",
+            ("ports_300s", 20),
+        ),
+        Task(
+            "pair",
+            "BruteForce",
+            "+logins -bytes_per_flow -reply_bytes_per_flow -ports_per_flow packets_per_flow",
+            ("logins_300s", 10),
+        ),
+        Task(
+            "source",
+            "Recon",
+            "+peers peers_per_flow -answered_share -exchange_share -echo_share -bytes_per_flow -packets_per_flow "
+            "stray_share arp_share syn_share",
+            ("peers_300s", 40),
+        ),
+        Task(
+            "destination",
+            "DDoS",
+            f"+peers +flows +syns -exchange_share packets_per_flow -reply_bytes_per_flow stray_share echo_share "
+            f"fragment_share -group_share {SHAPE}",
+            ("flows_1s", 40),
+        ),
+    ),
+    "can": (
+        Task(
+            "id",
+            "DoS",
+            "+frames +surplus unknown_share +outranking_share repeat_share flip_share",
+            ("frames_100ms", 40),
+        ),
+        Task(
+            "id",
+            "Injection",
+            "+surplus +surplus_share +early_share rate_ratio +odd_bit_share +flap_share repeat_share flip_share",
+            ("surplus_1s", 3),
+            FLOODS,
+        ),
+        Task(
+            "bus",
+            "Fuzzing",
+            "+newcomers +unknown_ids newcomer_share unknown_share ids",
+            ("newcomers_1s", 15),
+        ),
+    ),
+}
+
+
+class Windows(NamedTuple):
+    """Examples, and the unlabelled windows that came before them."""
+
+    values: NDArray[np.float32]  # the task's own features
+    labels: NDArray[np.intp]
+    entities: NDArray[np.intp]  # numbered within the scene
+    times_s: NDArray[np.float64]
+
+
+def windows(task: Task, schema: Schema, scene: SceneRows, rng: np.random.Generator) -> Windows:
+    subjects, evidence = scene.subjects, scene.rows[:, schema.index[task.floor[0]]]
+    ours = subjects["kind"] == schema.kinds.index(task.kind)
+    attack, unsure = np.zeros((2, len(ours)), np.bool_)
+    for episode in scene.episodes:
+        lately = involved(subjects, episode, after_ns=2 * schema.step_ns)  # until the short window has emptied
+        same_family = episode.family == task.family
+        if same_family and episode.kind == task.kind:
+            evident = (evidence >= task.floor[1]) & (subjects["last_ns"] >= episode.evident_s * 1e9)
+            attack |= involved(subjects, episode) & evident
+            unsure |= lately
+        elif episode.family in task.unsure and not (same_family and episode.kind == "destination"):
+            unsure |= lately
+    labels = np.full(len(ours), UNLABELLED)
+    benign_rows = ROWS_PER_SCENE * (RECORDED_WEIGHT if scene.recorded else 1)
+    labels[_busiest_and_some(np.flatnonzero(ours & ~unsure), evidence, benign_rows, rng)] = 0
+    labels[rng.permutation(np.flatnonzero(ours & attack))[:ROWS_PER_SCENE]] = 1
+
+    kept, gated = labels != UNLABELLED, np.flatnonzero(ours & (evidence >= task.floor[1]))
+    whose, times_s = np.zeros(len(ours), np.intp), subjects["time_ns"] / 1e9
+    whose[gated] = np.unique(np.array(entities(subjects[gated]), object), return_inverse=True)[1]
+    past = gated[pasts({"entity": whose[gated], "time": times_s[gated]}, len(gated), LENGTH)]
+    kept[past[kept[gated]]] = True
+    return Windows(scene.rows[kept][:, task.columns(schema)], labels[kept], whose[kept], times_s[kept])
+
+
+def _busiest_and_some(
+    places: NDArray[np.intp], evidence: NDArray[np.float32], count: int, rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """Half are those that look most like the attack, which a random sample would miss."""
+    places = places[np.argsort(-evidence[places], kind="stable")]
+    return np.concatenate([places[: count // 2], rng.permutation(places[count // 2 :])[: count // 2]])
