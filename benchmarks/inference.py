@@ -60,7 +60,7 @@ def time_forest(name: str, part: Part, rows: Values, folder: Path) -> None:
     model = treelite.frontend.from_lightgbm(booster)
     forest, library = compile_forest(model), folder / f"{rounds}.so"
     tl2cgen.export_lib(model, "gcc", library, {"parallel_comp": 2})
-    compiled = partial(tl2cgen.Predictor(library, nthread=1).predict, tl2cgen.DMatrix(rows, dtype="float64"))
+    compiled = partial(tl2cgen.Predictor(library, nthread=1).predict, tl2cgen.DMatrix(rows.astype(np.float64)))
     race(f"{name}: a batch", "tl2cgen", len(rows), partial(forest.predict, rows), compiled, 1e-6)
     some, predict = rows[:2000], partial(booster.predict, num_threads=1)
     singly = partial(one_by_one, forest.predict, some), partial(one_by_one, predict, some)

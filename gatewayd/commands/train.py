@@ -19,8 +19,11 @@ def main(arguments: Namespace) -> bool:
     print(*map(printable, in_words(about)), "", sep="\n")
     for detector, record in zip(about["detectors"], about["provenance"]["detectors"], strict=True):
         if held := record.get("held_back"):
-            rate = held.get("false_positive_rate")
-            alarms = "" if rate is None else f", and {rate:.2%} of the benign ones flagged"
+            alarms = ""
+            if "attack_recall" in held:
+                alarms = (
+                    f"; {held['attack_recall']:.1%} of attacks and {held['false_positive_rate']:.2%} of benign flagged"
+                )
             rows = " ".join(filter(None, [f"{held['rows']:,}", detector["kind"], "rows"]))
             print(f"On {rows} held back: macro-F1 {held['macro_f1']:.3f}{alarms}.")
     print("Those rows set the threshold, so score the model on others with `gatewayd evaluate`.")

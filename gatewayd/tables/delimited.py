@@ -136,7 +136,7 @@ class Delimited(Table):
             while '"' in text and len(text) < MAX_ROW_CHARACTERS and _ends_in_quotes(text):
                 if not (more := next(lines, (0, ""))[1]):
                     raise InputError(f"{self.where(line)}: a quotation mark is never closed")
-                text += more
+                text = text.replace("\n", " ") + more  # a line break inside a cell
             if len(text) >= MAX_ROW_CHARACTERS:
                 raise InputError(f"{self.where(line)}: over the limit of {MAX_ROW_CHARACTERS:,} characters in a row")
             if text.strip(BLANK):

@@ -17,7 +17,7 @@ IDENTITIES = (
     r"|(ipv[46]|l4)?(src|dst|source|destination|dest)(ip|mac|port|addr|address|ipaddress)|sport|ds?port"
 )
 LABELS = r"label|labelb|labels|class|attack|attackcat|attacktype|attacklabel|category|subcategory|family|target|y"
-TIMES = ("timestamp", "time", "ts", "stime", "datetime", "flowstartmilliseconds")
+TIMES = ("timestamp", "time", "ts", "stime", "datetime", "date", "flowstartmilliseconds")
 ENTITIES = ("srcip", "sourceip", "ipv4srcaddr", "srcaddr", "entity")
 
 CIC_FAMILIES = {

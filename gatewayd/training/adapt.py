@@ -3,7 +3,8 @@
 The first fold is held back: both stop early by it, and the scores are calibrated on it.
 """
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
@@ -27,24 +28,30 @@ XGBOOST = {
     "colsample_bynode": 0.3,
     "subsample": 0.7,
 }
-STEPS_SEEN = 4_000_000  # rows x steps x passes: the work that is planned for
-EPOCHS = (4, 60)
+STEPS_SEEN = 2_500_000  # rows x steps x passes: the work that is planned for
+EPOCHS = (4, 40)
 RAMP_ROWS = 5000  # of each class
 
 
+class Taught(NamedTuple):
+    """The network, still in PyTorch: its embedder, then an output layer."""
+
+    classifier: nn.Sequential
+    prepared: Prepared
+    lessons: Lessons
+    watched: Lessons
+    record: dict[str, Any]
+
+
 def fit(examples: Examples, options: Training, progress: Progress) -> Fitted:
+    taught = teach(examples, options, progress.part(0, 5, parts=4))
+    progress("XGBoost on the embedding", 0.8)
+    return finish(examples, taught, options)
+
+
+def teach(examples: Examples, options: Training, progress: Progress) -> Taught:
     fitted, held = next(examples.splits())
-    prepared = examples.prepare(fitted)
-    member, opinions, record = fit_member(examples, prepared, fitted, held, options, progress)
-    head, held_back = calibrate(opinions, examples.data, held, options)
-    return Fitted(prepared.inputs, Model((member,), *head), record | held_back)
-
-
-def fit_member(
-    examples: Examples, prepared: Prepared, fitted: Places, held: Places, options: Training, progress: Progress
-) -> tuple[Member, Probabilities, dict[str, Any]]:
-    """Also gives its probabilities for the rows held back."""
-    labels, pasts = examples.data.labels, examples.pasts(options.length)
+    prepared, labels, pasts = examples.prepare(fitted), examples.data.labels, examples.pasts(options.length)
     preset = options.preset or ("edge" if examples.data.domain else "paper")
     sizes, length = layers.PRESETS[preset], pasts.shape[1]
 
@@ -58,25 +65,31 @@ def fit_member(
         ramps = fit_ramps(prepared, fitted, examples, sizes.ramps, options.seed)
         embedder = layers.Embedder(ramps, sizes, length, options.heads, options.recurrent)
         classifier = nn.Sequential(embedder, nn.Linear(sizes.embedding, examples.class_count))
-        epochs = networks.teach(classifier, lessons, watched, epochs, progress.part(0, 4, parts=3))
-        network = networks.export(embedder if options.boost else classifier, lessons, options.quantize)
-    columns = np.arange(len(prepared.inputs), dtype=np.int32)
-    member = Member("cnn-bilstm", columns, None, None, network)
-    record = {"preset": preset, "length": length, "epochs": epochs, "int8": options.quantize}
-    if options.boost:
-        progress("XGBoost on the embedding", 0.75)
-        # The trees are fitted to what the exported graph gives, so they allow for its rounding.
-        part, watched_part = (
+        epochs = networks.teach(classifier, lessons, watched, epochs, progress)
+    return Taught(classifier, prepared, lessons, watched, {"preset": preset, "length": length, "epochs": epochs})
+
+
+def member_of(taught: Taught, options: Training) -> tuple[Member, Probabilities]:
+    """Also gives its probabilities for the rows held back."""
+    module = taught.classifier[0] if options.boost else taught.classifier
+    network = networks.export(module, taught.lessons, options.quantize)
+    member = Member("cnn-bilstm", np.arange(len(taught.prepared.inputs), dtype=np.int32), None, None, network)
+    if options.boost:  # the trees are fitted to what the exported graph gives, so they allow for its rounding
+        part, watched = (
             Part(np.concatenate([*map(network.run, one.batches())]), one.labels, one.weights)
-            for one in (lessons, watched)
+            for one in (taught.lessons, taught.watched)
         )
         objective = FocalObjective(part.labels, part.weights, options.focal_beta, options.focal_gamma)
-        grown = learners.grow_xgboost(
-            part, watched_part, options.rounds or ROUNDS, XGBOOST | {"seed": options.seed}, objective
-        )
-        member = Member(member.name, columns, grown.forest, grown.known, network)
-        record["rounds"] = grown.rounds
-    return member, np.concatenate([*map(member.probabilities, watched.batches())]), record
+        parameters = XGBOOST | {"seed": options.seed}
+        grown = learners.grow_xgboost(part, watched, options.rounds or ROUNDS, parameters, objective)
+        member = replace(member, forest=grown.forest, known=grown.known)
+    return member, np.concatenate([*map(member.probabilities, taught.watched.batches())])
+
+
+def finish(examples: Examples, taught: Taught, options: Training) -> Fitted:
+    member, opinions = member_of(taught, options)
+    head, held_back = calibrate(opinions, examples.data, next(examples.splits())[1], options)
+    return Fitted(taught.prepared.inputs, Model((member,), *head), taught.record | held_back)
 
 
 def fit_ramps(prepared: Prepared, fitted: Places, examples: Examples, most: int, seed: int) -> layers.Ramps:

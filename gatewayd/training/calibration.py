@@ -1,10 +1,12 @@
 """From predictions on rows that the members did not fit, to calibrated scores and a rule for deciding."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.stats import binom
 
 from gatewayd.options import Training
 from gatewayd.tables.dataset import Dataset
@@ -37,20 +39,13 @@ def calibrate(opinions: Probabilities, data: Dataset, places: Places, options: T
     evidence = evidence_of(opinions)
     weights, bias = regress(evidence[some], labels[some], shares / stands_for.mean(), len(data.classes))
     probabilities = softmax(evidence @ weights + bias)
-    threshold = None
-    if data.benign:
-        budget = FALSE_ALARMS["daemon" if data.domain else "table"]
-        scores = 1 - probabilities[labels == 0, 0]
-        threshold = (
-            max(threshold_for(scores, budget), 0.5)
-            if options.false_alarms is None
-            else max(threshold_for(scores, options.false_alarms), LEAST_THRESHOLD)
-        )
+    threshold = _threshold(1 - probabilities[labels == 0, 0], data, options) if data.benign else None
     leanings = _leanings(probabilities, labels, stands_for, threshold)
     picked = decide(probabilities, leanings, threshold)
     record = {"rows": len(labels), "macro_f1": round(macro_f1(labels, picked, stands_for), 4)}
     if data.benign:
         record["false_positive_rate"] = round(float(np.mean(picked[labels == 0] > 0)), 6)
+        record["attack_recall"] = round(float(np.average(picked[labels > 0] > 0, weights=stands_for[labels > 0])), 4)
     return Head(weights, bias, leanings, threshold), {"held_back": record}
 
 
@@ -84,14 +79,24 @@ def regress(
         return float(value), np.concatenate([by_trust, errors.sum(axis=0) + BIAS_PENALTY * offset, by_cross.ravel()])
 
     start = np.concatenate([np.full(members, 1 / members), np.zeros(classes + own.size)])
-    shared, cross, offset = unpack(minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x)
+    bounds = [(0, None)] * members + [(None, None)] * (len(start) - members)  # no member counts against itself
+    shared, cross, offset = unpack(minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 200}).x)
     return shared + cross, offset - centre @ cross
 
 
-def threshold_for(benign_scores: NDArray[np.float64], budget: float) -> float:
-    """The lowest that flags no more than the budget's share of them."""
-    highest_passed = np.sort(benign_scores)[-1 - int(budget * len(benign_scores))]
-    return min(float(highest_passed) + 1e-9, 1.0)
+def _threshold(benign_scores: NDArray[np.float64], data: Dataset, options: Training) -> float:
+    """The lowest that keeps to the budget.
+
+    A budget that the user gave must hold for new rows too, with 95% confidence. The usual one lets at least one
+    row through, so that a single mislabelled attack cannot lift the threshold above every other.
+    """
+    count = len(benign_scores)
+    if options.false_alarms is None:
+        allowed, least = math.ceil(FALSE_ALARMS["daemon" if data.domain else "table"] * count), 0.5
+    else:
+        allowed, least = max(int(binom.ppf(0.05, count, options.false_alarms)) - 1, 0), LEAST_THRESHOLD
+    highest_passed = np.sort(benign_scores)[-1 - allowed] if allowed < count else 0
+    return float(np.clip(highest_passed + 1e-9, least, 1))
 
 
 def macro_f1(labels: NDArray[np.intp], picked: NDArray[np.intp], weights: NDArray[np.float64] | None = None) -> float:

@@ -32,7 +32,7 @@ from runtime.model import Member, Model
 
 SEED = 1
 THRESHOLD = 0.9
-CLEARS = 0.3
+CLEARS = 0.8
 IP_SCENES = 8400
 CAN_SCENES_PER_VEHICLE = 600
 GENERATED_VEHICLES = 60
@@ -83,12 +83,13 @@ def _fit_stack(examples: Examples, signs: np.ndarray[Any, Any], progress: Progre
         if name == "lightgbm":
             members.append(_monotone(name, part, watched, STACK_ROUNDS, signs, columns))
         else:
-            grown = learners.grow(name, learners.narrowed(part, columns), None, 0, STACK)
+            grown = learners.grow_bagged(name, learners.narrowed(part, columns), STACK, signs[columns])
             members.append(grown.member(name, columns, prepared.fills))
     opinions = [member.probabilities(watched.values[:, None]) for member in members]
-    network, opinion, record = adapt.fit_member(examples, prepared, fitted, held, STACK, progress)
+    taught = adapt.teach(examples, STACK, progress)
+    network, opinion = adapt.member_of(taught, STACK)
     head, _ = calibrate(np.hstack([*opinions, opinion]), examples.data, held, STACK)
-    return Model((*members, network), *head._replace(threshold=THRESHOLD)), record
+    return Model((*members, network), *head._replace(threshold=THRESHOLD)), taught.record
 
 
 def _unimputed(examples: Examples, fitted: Places) -> Prepared:

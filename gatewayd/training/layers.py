@@ -64,7 +64,8 @@ class Convolution(nn.Conv1d):
         steps, kernel = maps.shape[1], self.kernel_size[0]
         if kernel > 1:
             padded = nn.functional.pad(maps, (0, 0, kernel // 2, kernel // 2))
-            maps = torch.cat([padded[:, tap : tap + steps] for tap in range(kernel)], 2)
+            taps = (torch.arange(steps)[:, None] + torch.arange(kernel)).flatten()
+            maps = padded.index_select(1, taps).reshape(len(maps), steps, -1)
         return nn.functional.linear(maps, self.weight.transpose(1, 2).flatten(1), self.bias)
 
 
@@ -74,13 +75,20 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int, dropout: float) -> None:
         super().__init__()
         self.convolution = Convolution(inputs, outputs, kernel)
-        self.finish = nn.Sequential(nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(dropout))
+        self.norm: nn.BatchNorm1d | None = nn.BatchNorm1d(outputs)
+        self.finish = nn.Sequential(nn.ReLU(), nn.Dropout(dropout))
         self.skip = nn.Identity() if inputs == outputs else Convolution(inputs, outputs, 1)
 
     def forward(self, maps: Tensor) -> Tensor:
         convolved = self.convolution(maps)
-        result: Tensor = self.finish(convolved.flatten(0, 1)).view_as(convolved) + self.skip(maps)
+        normed = self.norm(convolved.flatten(0, 1)).view_as(convolved) if self.norm else convolved
+        result: Tensor = self.finish(normed) + self.skip(maps)
         return result
+
+    def fold(self) -> None:
+        """Once trained, the batch norm is only a scale and a shift, which the convolution can do."""
+        if self.norm:
+            self.convolution, self.norm = nn.utils.fuse_conv_bn_eval(self.convolution, self.norm), None
 
 
 class Embedder(nn.Module):
@@ -93,6 +101,7 @@ class Embedder(nn.Module):
     def __init__(self, ramps: Ramps, sizes: Sizes, length: int, heads: int, recurrent: str) -> None:
         super().__init__()
         widths, kernel = (ramps.width, *sizes.channels), 3 if length > 1 else 1  # alone, a step meets only one tap
+        heads = heads if length > 2 else 1
         self.ramps = ramps
         self.blocks = nn.Sequential(*(Block(*pair, kernel, sizes.dropout) for pair in pairwise(widths)))
         self.pool = nn.MaxPool1d(2, ceil_mode=True) if length > 1 else nn.Identity()
@@ -109,7 +118,9 @@ class Embedder(nn.Module):
             2, 0, 1
         )  # steps first, or ONNX Runtime leaves the LSTM in float32
         states = self.lstm(states)[0] if self.lstm else states
-        pooled = (self.attention(states).softmax(0)[..., None] * states[:, :, None]).sum(0)
+        pooled = states[0]  # one step gets all of the attention
+        if len(states) > 1:
+            pooled = (self.attention(states).softmax(0)[..., None] * states[:, :, None]).sum(0)
         embedding: Tensor = self.project(torch.cat([pooled.flatten(1), maps[:, -1]], 1))
         return embedding
 

@@ -43,10 +43,16 @@ def grow(learner: str, part: Part, held: Part | None, rounds: int, options: Trai
         return grow_lightgbm(part, held, rounds, LIGHTGBM | {"seed": options.seed})
     if learner == "xgboost":
         return grow_xgboost(part, held, rounds, XGBOOST | {"seed": options.seed})
+    return grow_bagged(learner, part, options)
+
+
+def grow_bagged(learner: str, part: Part, options: Training, signs: NDArray[Any] | None = None) -> Grown:
+    """With two classes, `signs` can say for each feature that the score may only rise (1) or fall (-1) with it."""
     leaves = max(options.leaves * FULL_CLASSES // max(part.labels.max() + 1, FULL_CLASSES), 2)
     kind = ExtraTreesClassifier if learner == "extra-trees" else RandomForestClassifier
     share = 0.5 if learner == "extra-trees" else 0.25  # of the features at each split; many of them say little
     model = kind(options.trees, max_leaf_nodes=leaves, max_features=share, n_jobs=THREADS, random_state=options.seed)
+    model.set_params(monotonic_cst=signs)
     with np.errstate(over="ignore", invalid="ignore"):  # it sums the values to look for NaN
         model.fit(part.values, part.labels, part.weights)
         return _compiled(treelite.sklearn.import_model(model), model.set_params(n_jobs=1).predict_proba, part, 0)

@@ -19,6 +19,7 @@ from torch import nn
 
 from gatewayd.progress import Progress
 from gatewayd.training.examples import Values
+from gatewayd.training.layers import Block
 from gatewayd.training.learners import THREADS
 from runtime.network import Network, open_session, run_session
 
@@ -110,10 +111,11 @@ def loss_on(lessons: Lessons, logits: Values) -> float:
 def export(module: nn.Module, lessons: Lessons, int8: bool) -> Network:
     """The graph takes exactly one sequence, so no int8 scale can be shared between entities."""
     questions = lessons.sequences(np.linspace(0, len(lessons.labels) - 1, QUESTIONS).astype(np.intp))
+    module = copy.deepcopy(module).eval()
+    for block in [part for part in module.modules() if isinstance(part, Block)]:
+        block.fold()
     with _quiet():
-        program = torch.onnx.export(
-            module.eval(), (torch.from_numpy(questions[:1]),), input_names=["sequence"], verbose=False
-        )
+        program = torch.onnx.export(module, (torch.from_numpy(questions[:1]),), input_names=["sequence"], verbose=False)
         assert program
         # The exporter leaves large weights to be rearranged at run time, and only constant ones can be quantized.
         onnxscript.optimizer.optimize(program.model, input_size_limit=1 << 26, output_size_limit=1 << 26)

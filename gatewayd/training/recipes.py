@@ -39,7 +39,7 @@ def check_classes(data: Dataset, least: int, copies_count: bool) -> None:
     sizes = copies if copies_count else counts
     if len(small := np.flatnonzero(sizes < least)):
         name, size = data.classes[small[0]], int(sizes[small[0]])
-        rows = "different row" * (size < copies[small[0]]) or "row"
+        rows = "different row" if size < copies[small[0]] else "row"
         others = f", as are {len(small) - 1} more classes" * (len(small) > 1)
         raise InputError(
             f"{data.source}: class `{name}` has {size} {rows}{'s' * (size != 1)}, too few for {least} folds{others}; "
@@ -89,9 +89,13 @@ def _learnable(data: Dataset) -> Dataset:
     )
 
 
-def _fit_detector(kind: str, data: Dataset, options: Training, progress: Progress) -> tuple[Detector, dict[str, Any]]:
+def examples_of(data: Dataset, options: Training) -> Examples:
     folds = min(options.folds, int(data.counts().max()))
-    examples = Examples(data, deal(data.labels, folds, None if kind else np.random.default_rng(options.seed)))
+    return Examples(data, deal(data.labels, folds, None if data.domain else np.random.default_rng(options.seed)))
+
+
+def _fit_detector(kind: str, data: Dataset, options: Training, progress: Progress) -> tuple[Detector, dict[str, Any]]:
+    examples = examples_of(data, options)
     fitted: Fitted = load_recipe(options.recipe).fit(examples, options, progress)
     if not data.domain:
         return Detector(kind, data.classes, fitted.inputs, fitted.model), fitted.record

@@ -101,7 +101,8 @@ class _Windows:
                     attacks[involved(subjects, episode) & (subjects["kind"] == schema.kinds.index(episode.kind))] = (
                         place
                     )
-            kept = (subjects["fresh"] > 0) & np.isin(subjects["kind"], self._kinds) & (~unsure | (attacks > 0))
+            attacks[subjects["fresh"] == 0] = 0  # the daemon never flags such a window
+            kept = np.isin(subjects["kind"], self._kinds) & (~unsure | (attacks > 0))
             shown[attacks[kept]] = True
             keys, files = subjects["key"][kept], np.full(kept.sum(), number)
             rows: Rows = {place: values[kept, schema.index[name]] for place, name in enumerate(self._names)}

@@ -126,7 +126,7 @@ def test_any_text_in_quotes_comes_back(tmp_path, rows):
     (tmp_path / "any.csv").write_text(text.getvalue() + "7,a,b\n" * 20)
     (chunk,) = open_tables([tmp_path / "any.csv"])[0].chunks(["number"], ["left", "right"])
     found = list(zip(chunk.texts["left"], chunk.texts["right"], strict=True))[:-20]
-    assert [[cell.strip() for cell in row] for row in found] == [[cell.strip() for cell in row] for row in rows]
+    assert [[cell.split() for cell in row] for row in found] == [[cell.split() for cell in row] for row in rows]
 
 
 @given(st.lists(st.tuples(st.integers(0, 400), st.sampled_from(list(b'",;\n\r\0 -.e\xff9'))), max_size=6))

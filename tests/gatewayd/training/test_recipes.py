@@ -67,7 +67,7 @@ def test_binary_scores_are_calibrated_and_keep_to_the_budget(tmp_path, recipe):
         tmp_path, overlapping(6000, 1), recipe, false_alarms=0.05, **({"epochs": 5} if recipe == "adapt" else {})
     ).predict(fresh)
     assert np.abs(found.scores - 1 / (1 + np.exp(2 - 2 * fresh["x"]))).mean() < 0.06
-    assert np.mean(found.picked[fresh["Label"] == "0"]) == pytest.approx(0.05, abs=0.025)
+    assert 0.02 < np.mean(found.picked[fresh["Label"] == "0"]) < 0.06
     assert set(found.labels) == {"0", "1"}
 
 

@@ -75,12 +75,12 @@ def test_random_rows_of_overlapping_windows_are_refused(sites):
 
 
 def test_exported_features_with_a_label_column_train_a_model_for_the_daemon(sites, tmp_path):
-    assert gatewayd("features", sites / "0.pcap", "-o", tmp_path / "rows.csv").returncode == 0
+    assert gatewayd("features", sites / "0.pcap", sites / "1.pcap", "-o", tmp_path / "rows.csv").returncode == 0
     rows = [row for row in read_csv(tmp_path / "rows.csv") if row["kind"] == "pair"]
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     labels = ["recon" if row["src"].endswith((".66", ".67")) else "benign" for row in rows]
     api.train(write_csv(tmp_path / "labelled.csv", columns | {"label": labels}), tmp_path / "bundle", **QUICK["dals"])
-    incidents, _ = scan(sites / "1.pcap", "--model", tmp_path / "bundle")
+    incidents, _ = scan(sites / "2.pcap", "--model", tmp_path / "bundle")
     assert [one["family"] for one in incidents] == ["Recon", "Recon"]
     flagged = np.array(api.load(DEFAULT_MODELS / "ip.bundle").predict(tmp_path / "labelled.csv").labels) == "Recon"
     assert np.mean(flagged == (np.array(labels) == "recon")) > 0.98
