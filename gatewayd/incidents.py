@@ -61,6 +61,7 @@ class IncidentTracker:
         self._origin = origin
         self._steps_per_s = 10**9 // bundle.schema.step_ns
         self._open: dict[tuple[object, ...], Incident] = {}
+        self._deadlines: dict[tuple[object, ...], int] = {}  # of the incidents that closed last
         self._checked_step = 0
 
     def add(self, verdict: Verdict) -> list[Event]:
@@ -71,6 +72,9 @@ class IncidentTracker:
         key = (family.group, *(getattr(who, name) for name in family.keyed_on))
         incident = self._open.get(key)
         if incident is None:
+            age = int(verdict.subject["time_ns"] - verdict.subject["last_ns"]) // self._bundle.schema.step_ns
+            if step - age <= self._deadlines.get(key, 0):  # an attack's last few records can get their row late
+                return events
             if len(self._open) == MAX_OPEN:
                 self.refused += 1
                 return events
@@ -97,7 +101,15 @@ class IncidentTracker:
         self._checked_step = step
         over = [key for key, incident in self._open.items() if incident.deadline < step]
         over.sort(key=lambda key: self._open[key].deadline)
-        return [self._event(self._open.pop(key), "closed") for key in over]
+        return [self._close(key) for key in over]
+
+    def _close(self, key: tuple[object, ...]) -> Event:
+        incident = self._open.pop(key)
+        self._deadlines.pop(key, None)
+        self._deadlines[key] = incident.deadline
+        if len(self._deadlines) > MAX_OPEN:
+            del self._deadlines[next(iter(self._deadlines))]
+        return self._event(incident, "closed")
 
     def close_all(self) -> list[Event]:
         return self.close_before(2**63)

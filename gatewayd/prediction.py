@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,11 +34,11 @@ class Predictions:
     explanations: dict[int, dict[str, Any]]  # by row, if they were asked for
     kept: dict[str, Column]  # columns of the input, as text
 
-    @property
+    @cached_property
     def labels(self) -> list[str]:
         return [self.classes[one] for one in self.picked.tolist()]
 
-    @property
+    @cached_property
     def scores(self) -> NDArray[np.float64]:
         """The probability of an attack or, if no class is benign, of the class that was picked."""
         return (

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from features.schema import Schema
 from runtime.bundle import Detector, Input
 from runtime.forest import Forest
-from runtime.model import Model, evidence_of
+from runtime.model import Model
 
 REASONS = 3
 ORDERS = 2  # of the features, each taken forwards and backwards
@@ -23,24 +23,35 @@ ORDERS = 2  # of the features, each taken forwards and backwards
 def explain(
     detector: Detector, model: Model, sequence: NDArray[np.float32], picked: int, schema: Schema | None = None
 ) -> dict[str, Any]:
-    """`votes` has each member's probability, weight and reasons. `why` has those of the one that counted most."""
-    votes, pushes = [], []
-    for number, member in enumerate(model.members):
-        probabilities = member.probabilities(sequence[None])[0]
-        weight = None if model.mlp else model.weights[number * len(probabilities) + picked, picked]
-        vote = {"model": member.name, "probability": round(probabilities[picked], 4), "weight": json_number(weight)}
-        if member.forest and not member.network:
-            values = np.zeros(len(detector.inputs))
-            values[member.columns] = _tree_shap(member.forest, sequence[-1:, member.columns], picked, model)
-            vote["why"] = _reasons(values, sequence[-1], detector.inputs, schema)
-            evidence = evidence_of(probabilities)
-            pushes.append(((1 if weight is None else weight) * (evidence[picked] - evidence.mean()), -number))
-        votes.append(vote)
-    if pushes:
-        leader = votes[-max(pushes)[1]]
+    """`votes` has each member's probability, weight and reasons. `why` has one model's reasons, named in `why_from`.
+
+    That is the screen if it agrees, since it knows all of the ordinary traffic and the members only the doubtful.
+    Otherwise it is the forest that counted most.
+    """
+    votes = [_vote(detector, model, number, sequence, picked, schema) for number in range(len(model.members))]
+    forests = [vote for vote in votes if "why" in vote]
+    leader = max(forests, key=lambda vote: (vote["weight"] or 0) * vote["probability"], default=None)
+    if detector.screen:
+        screen = _vote(detector, detector.screen.model, 0, sequence, picked, schema) | {"model": "screen"}
+        leader = screen if screen["probability"] >= 0.5 else leader
+    if leader:
         return {"why": leader["why"], "why_from": leader["model"], "votes": votes}
     values = sampled_shap(model, sequence, detector.inputs, picked)
     return {"why": _reasons(values, sequence[-1], detector.inputs, schema), "why_from": "sampling", "votes": votes}
+
+
+def _vote(
+    detector: Detector, model: Model, number: int, sequence: NDArray[np.float32], picked: int, schema: Schema | None
+) -> dict[str, Any]:
+    member = model.members[number]
+    probability = float(member.probabilities(sequence[None])[0, picked])
+    weight = None if model.mlp else model.weights[number * len(detector.classes) + picked, picked]
+    vote: dict[str, Any] = {"model": member.name, "probability": round(probability, 4), "weight": json_number(weight)}
+    if member.forest and not member.network:
+        values = np.zeros(len(detector.inputs))
+        values[member.columns] = _tree_shap(member.forest, sequence[-1:, member.columns], picked, model)
+        vote["why"] = _reasons(values, sequence[-1], detector.inputs, schema)
+    return vote
 
 
 def _tree_shap(forest: Forest, row: NDArray[np.float32], picked: int, model: Model) -> NDArray[np.float64]:
@@ -69,14 +80,18 @@ def sampled_shap(
 def _reasons(
     values: NDArray[np.float64], row: NDArray[np.float32], inputs: tuple[Input, ...], schema: Schema | None
 ) -> list[dict[str, Any]]:
-    """The strongest that speak for the class. Of a daemon's feature, only the strongest time scale is given."""
+    """The strongest that speak for the class, leaving out any that has its usual value.
+
+    Of a daemon's feature, only the strongest time scale is given.
+    """
     reasons: dict[str, dict[str, Any]] = {}
     for index in np.argsort(-values, kind="stable")[: (values > 0).sum()]:
         one = inputs[index]
         column = schema.columns[schema.index[one.name]] if schema else None
         reason = {"feature": one.name, "words": column.words if column else one.name}
         numbers = {"value": shown(one, row[index]), "usual": shown(one, one.usual), "shap": json_number(values[index])}
-        reasons.setdefault(column.feature.name if column else one.name, reason | numbers)
+        if numbers["value"] != numbers["usual"]:
+            reasons.setdefault(column.feature.name if column else one.name, reason | numbers)
         if len(reasons) == REASONS:
             break
     return list(reasons.values())

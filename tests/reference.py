@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from features.schema import CAN, IP
+from gatewayd.commands.flags import choices_of
 from gatewayd.config import Can, Config, Mqtt, Source
+from gatewayd.options import Evaluating, Reading, Training
 
 PAGES = sorted(Path(__file__).parents[1].glob("docs/*.md"))
 
@@ -23,6 +25,20 @@ def settings(section):
         yield f"`{field.name}`", shown.lower(), about
 
 
+def options(section):
+    yield "Option", "Default", "Meaning"
+    for field in dataclasses.fields(section):
+        about, default, flag = field.metadata["about"], field.default, field.name.replace("_", "-")
+        if choices := choices_of(field.type):
+            about += f" From {', '.join(f'`{choice}`' for choice in choices)}."
+        shown = ",".join(default) if isinstance(default, tuple) else "on" if default is True else default
+        yield (
+            f"`--{'[no-]' * (default is True)}{flag}`",
+            "" if shown in (None, "") or shown is False else f"`{shown}`",
+            about,
+        )
+
+
 def features(schema):
     yield "Feature", "Unit", "Meaning"
     yield from ((f"`{feature.name}`", feature.unit, feature.words) for feature in schema.features)
@@ -31,6 +47,7 @@ def features(schema):
 def up_to_date(text):
     """Fills whatever lies between `<!-- table NAME -->` and `<!-- end -->`."""
     tables = {section.__name__.lower(): settings(section) for section in (Config, Source, Can, Mqtt)}
+    tables |= {section.__name__.lower(): options(section) for section in (Reading, Training, Evaluating)}
     tables |= {f"{schema.domain}-features": features(schema) for schema in (IP, CAN)}
 
     def fill(match):

@@ -5,12 +5,14 @@ from capture.batch import Batch
 from capture.records import PACKET
 from features.baseline import Baseline
 from features.learner import BusLearner
+from features.windows import SUBJECT
 from gatewayd import incidents
 from gatewayd.pipeline import Models, Pipeline
 from gatewayd.synthetic import attacks, vehicle
 from gatewayd.synthetic.ordinary import Stage
 from gatewayd.synthetic.traffic import Traffic, address
 from gatewayd.training.scenes import parsed
+from runtime.cascade import Verdict
 from tests.support import T0, having, read_all
 
 MODELS = Models([])
@@ -80,3 +82,19 @@ def test_verdicts_beyond_the_cap_on_open_incidents_are_counted(monkeypatch):
     events, pipeline = events_of("ip", packets(port_scan(), port_scan(ATTACKER + 1)))
     assert len(having(events, state="open")) == 1
     assert pipeline.overflows()["verdicts_refused"] > 0
+
+
+def test_the_late_row_of_an_attacks_last_packets_opens_no_second_incident():
+    tracker = incidents.IncidentTracker(bundle := Models([])["ip"], {})
+    detector = next(one for one in bundle.detectors if (one.kind, one.classes[1]) == ("pair", "Recon"))
+
+    def states(step, last_step):
+        subject, row = np.zeros(1, SUBJECT)[0], np.ones(len(bundle.schema.columns), np.float32)
+        subject["step"], subject["time_ns"], subject["last_ns"] = step, step * 5 * 10**8, last_step * 5 * 10**8
+        subject["run"], subject["burst"] = [(subject["last_ns"], 1)] * 2
+        sequence = np.ones((detector.model.length, len(detector.inputs)), np.float32)
+        return [
+            one["state"] for one in tracker.add(Verdict("Recon", 1, row, subject, detector, detector.model, sequence))
+        ]
+
+    assert [states(2000, 2000), states(2100, 2003), states(2200, 2199)] == [["open"], ["closed"], ["open"]]
