@@ -6,6 +6,7 @@ an array of objects: floats, and words in lower case.
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -21,9 +22,13 @@ COMMA_NUMBER = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?(e[-+]?\d+)?
 SPACED_NUMBER = re.compile(r"[-+]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d*)?")
 
 
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 def key(name: str) -> str:
     """The same for `Flow Duration`, ` flow_duration` and `FlowDuration`."""
-    return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
+    return re.sub(r"[\W_]", "", folded(name)) or name.strip()
 
 
 def keyed(names: Iterable[str]) -> dict[str, str]:
@@ -40,13 +45,14 @@ def keyed(names: Iterable[str]) -> dict[str, str]:
 
 
 def meaning(text: str, decimal_comma: bool = False) -> float | str:
-    text = text.strip().casefold()
+    """`decimal_comma` settles a number that can be read both ways, such as 1,234."""
+    text = folded(text)
     if text in MISSING:
         return math.nan
     number = text.replace("\u2212", "-")
     if SPACED_NUMBER.fullmatch(number):
         number = re.sub(r"[\s'\u2019]", "", number)
-    if decimal_comma and COMMA_NUMBER.fullmatch(number):
+    if COMMA_NUMBER.fullmatch(number) and (decimal_comma or not POINT_NUMBER.fullmatch(number)):
         number = number.replace(".", "").replace(",", ".")
     elif POINT_NUMBER.fullmatch(number):
         number = number.replace(",", "")
@@ -63,8 +69,17 @@ def translated(cells: Column, translate: Callable[[Any], Any], dtype: Any = obje
     return np.fromiter(map(table.__getitem__, listed), dtype, len(listed))
 
 
+def shows_comma(text: str) -> bool | None:
+    """Whether its decimal mark is a comma. None for a word, or a number that can be read both ways."""
+    point, comma = (bool(form.fullmatch(text.strip())) for form in (POINT_NUMBER, COMMA_NUMBER))
+    return None if point == comma else comma
+
+
 def parsed(texts: Column, decimal_comma: bool = False) -> Column:
-    cells = translated(texts, lambda text: meaning(text, decimal_comma))
+    """A number of the column's own that shows its decimal mark overrides `decimal_comma`."""
+    marked = (text for text in dict.fromkeys(texts.tolist()) if "," in text or (decimal_comma and "." in text))
+    comma = next((shown for shown in map(shows_comma, marked) if shown is not None), decimal_comma)
+    cells = translated(texts, lambda text: meaning(text, comma))
     return cells if str in set(map(type, cells)) else cells.astype(np.float64)
 
 

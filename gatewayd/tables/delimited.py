@@ -16,7 +16,7 @@ import numpy as np
 
 from capture.errors import InputError
 from capture.recording import DECOMPRESSORS
-from gatewayd.tables.cells import COMMA_NUMBER, POINT_NUMBER, Column, key, keyed, meaning, parsed
+from gatewayd.tables.cells import COMMA_NUMBER, Column, key, keyed, meaning, parsed, shows_comma
 from gatewayd.tables.table import CHUNK_CELLS, MAX_COLUMNS, Chunk, Table
 
 SEPARATORS = ",;\t|"
@@ -106,18 +106,13 @@ class Delimited(Table):
         ]
 
     def _find_decimal_comma(self, rows: list[Row]) -> bool:
-        """From a number that can be read only one way. Between commas, the decimal mark is a point unless one is."""
-        found: dict[tuple[bool, bool], tuple[int, str]] = {}
-        for line, text in rows:
-            for cell in map(str.strip, _split(text, self._separator)):
-                if "," in cell or "." in cell:
-                    found.setdefault(
-                        (bool(POINT_NUMBER.fullmatch(cell)), bool(COMMA_NUMBER.fullmatch(cell))), (line, cell)
-                    )
-        point, comma, either = found.get((True, False)), found.get((False, True)), found.get((True, True))
-        if either and not point and not comma and self._separator != "," and "," in either[1]:
-            raise InputError(f"{self.where(either[0])}: `{either[1]}` may have a decimal comma; use decimal points")
-        return bool(comma and not point)
+        """Whether it is the file's custom. Between commas, the decimal mark is a point unless a number shows it."""
+        cells = [(line, cell.strip()) for line, text in rows for cell in _split(text, self._separator)]
+        shown = {shows_comma(cell) for _, cell in cells} - {None}
+        for line, cell in cells if not shown and self._separator != "," else ():
+            if "," in cell and COMMA_NUMBER.fullmatch(cell):
+                raise InputError(f"{self.where(line)}: `{cell}` may have a decimal comma; use decimal points")
+        return shown == {True}
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Iterator[Row], IO[bytes]]]:

@@ -13,7 +13,7 @@ from features.schema import SCHEMAS
 from gatewayd.options import Reading
 from gatewayd.progress import Progress
 from gatewayd.tables import layouts
-from gatewayd.tables.cells import Column, is_word, key, narrowed, translated
+from gatewayd.tables.cells import Column, folded, is_word, key, narrowed, translated
 from gatewayd.tables.dataset import UNLABELLED, Dataset
 from gatewayd.tables.files import open_tables
 from gatewayd.tables.labels import Labels, label_in_name
@@ -75,7 +75,7 @@ def read_tables(
                 "place": chunk.places,
                 "table": np.full(count, number),
             }
-            rows["group"] = translated(chunk.texts[group], str.strip) if group else _repeated(table.name, count)
+            rows["group"] = translated(chunk.texts[group], folded) if group else _repeated(table.name, count)
             if not (labelled := rows["label"] != UNLABELLED).all():
                 unlabelled += int((~labelled).sum())
                 rows = {name: values[labelled] for name, values in rows.items()}
@@ -149,7 +149,7 @@ def order_rows(order: Order | None, chunk: Chunk) -> Rows:
     """Times stay text until all have been seen, since a later date may tell whether the day comes first."""
     if not order:
         return {}
-    parts = [translated(chunk.texts[key(name)], lambda text: text.strip().casefold()) for name in order.entity]
+    parts = [translated(chunk.texts[key(name)], folded) for name in order.entity]
     return {"time": chunk.texts[key(order.time)]} | ({"entity": fingerprints(parts)} if parts else {})
 
 

@@ -21,7 +21,7 @@ def seconds_of(texts: Column, where: str, day_first: bool | None = None) -> NDAr
     day_first = _is_day_first(texts, where) if day_first is None else day_first
 
     def read(text: str) -> float:
-        if not isinstance(number := meaning(text, "," in text and "." not in text), str):
+        if not isinstance(number := meaning(text, "." not in text), str):
             while LATEST_S < abs(number) < np.inf:
                 number /= 1000
             return number

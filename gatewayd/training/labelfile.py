@@ -12,7 +12,7 @@ import numpy as np
 from capture.errors import InputError
 from features.baseline import id_tag
 from gatewayd.synthetic.episode import Episode
-from gatewayd.tables.cells import key
+from gatewayd.tables.cells import folded, key
 from gatewayd.tables.files import open_tables
 from gatewayd.tables.layouts import BENIGN_LABELS
 from gatewayd.tables.times import seconds_of
@@ -62,7 +62,7 @@ def read_label_file(path: Path) -> list[Capture]:
             raise InputError(f"{table.where(place)}: needs a file and a family")
         file, baseline = path.parent / row["file"], path.parent / row["baseline"] if row["baseline"] else None
         capture = captures.setdefault(
-            file.resolve(), Capture(row["file"], file, row["network"] or row["file"], baseline)
+            file.resolve(), Capture(row["file"], file, folded(row["network"]) or row["file"], baseline)
         )
         if not re.fullmatch(BENIGN_LABELS, key(row["family"])):
             try:

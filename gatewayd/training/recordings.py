@@ -25,6 +25,7 @@ from gatewayd.tables.dataset import Dataset
 from gatewayd.tables.labels import Labels
 from gatewayd.tables.reading import read_tables
 from gatewayd.tables.sampling import Rows, Sampler, fingerprints
+from gatewayd.terminal import clock
 from gatewayd.training.labelfile import Capture, captures_among
 from gatewayd.training.labelling import involved
 from gatewayd.training.scenes import Scene, recorded
@@ -118,14 +119,17 @@ class _Windows:
             self._sampler.add(rows)
 
         stream = RowStream(schema.domain, keep, scene.baseline)
+        first_s, last_s = np.inf, -np.inf
         for batch in scene.batches:
             stream.feed(batch)
+            times_s = batch.records["time_ns"] / 1e9
+            first_s, last_s = times_s.min(initial=first_s), times_s.max(initial=last_s)
         stream.finish()
         for episode, seen in zip(scene.episodes, shown[1:], strict=True):
-            if not seen:
-                log.warning(
-                    "%s: no window shows its %s; check the label's addresses, and that its times are Unix seconds on "
-                    "the recording's clock",
-                    scene.name,
-                    episode.family,
+            if first_s <= last_s and (episode.end_s < first_s - 1 or episode.start_s > last_s + 1):
+                raise InputError(
+                    f"{self._source}: the {episode.family} at {clock(episode.start_s)} is outside {scene.name}, which "
+                    f"runs from {clock(first_s)} to {clock(last_s)}; give times in UTC, on the recording's clock"
                 )
+            if not seen:
+                log.warning("%s: no window shows its %s; check the label's addresses", scene.name, episode.family)

@@ -38,6 +38,8 @@ def in_header(edit):
 SPELLINGS = {
     "semicolons": lambda text: text.replace(",", ";"),
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "decimal commas in one column": lambda text: re.sub(r"(?m)^(\d+)\.(\d+)", r'"\1,\2"', text),
+    "full-width letters": lambda text: text.replace("Flood", "\uff26lood", 2),
     "tabs": lambda text: text.replace(",", "\t"),
     "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "old Mac": lambda text: text.replace("\n", "\r"),

@@ -122,3 +122,9 @@ def test_a_recording_with_no_label_is_not_taken_for_benign(sites, tmp_path):
     (tmp_path / "other.pcap").write_bytes((sites / "0.pcap").read_bytes())
     with pytest.raises(InputError, match=r"other\.pcap: has no row"):
         api.train([sites, tmp_path / "other.pcap"], tmp_path / "bundle", labels=sites / "labels.csv")
+
+
+def test_an_attack_timed_on_another_clock_is_not_trained_as_benign(sites, tmp_path):
+    (tmp_path / "labels.csv").write_text("file,family,start,end\n0.pcap,Recon,200,260\n")
+    with pytest.raises(InputError, match=r"Recon at 200\.00 s is outside 0\.pcap, which runs from 2023-11-14"):
+        api.train(sites / "0.pcap", tmp_path / "bundle", labels=tmp_path / "labels.csv")
