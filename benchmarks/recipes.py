@@ -76,6 +76,7 @@ def main() -> None:
     print("|---|---|--:|---|--:|--:|--:|")
     for table in arguments.table or TABLES:
         data = read_tables([arguments.data / "flows" / TABLES[table]], Reading(), Progress(), timed=True)
+        data.rows["copies"][:] = 1  # as if the files had come with no duplicates
         _, which, counts = np.unique(fingerprints(data.columns), return_inverse=True, return_counts=True)
         results: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for seed in range(arguments.seeds):

@@ -1,6 +1,8 @@
 """The Python API: the jobs of `train`, `predict`, `evaluate` and `model inspect`. docs/api.md describes it."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,12 +12,12 @@ import numpy as np
 from capture.errors import InputError
 from gatewayd.inspection import describe_bundle
 from gatewayd.options import Evaluating, Reading, Training, sort_options
-from gatewayd.prediction import Predictions, predict_table
+from gatewayd.prediction import Predictions, predict_tables
 from gatewayd.progress import Progress
 from gatewayd.tables.files import open_tables
 from gatewayd.tables.memory import InMemory
 from gatewayd.training import recipes
-from gatewayd.training.recordings import read_inputs
+from gatewayd.training.recordings import files_behind, read_inputs
 from gatewayd.writing import replacing
 from runtime import archive
 from runtime.bundle import Bundle
@@ -62,8 +64,7 @@ class Model:
     ) -> Iterator[Predictions]:
         """The same, a stretch of rows at a time, for tables too large to hold."""
         tables = [InMemory(rows)] if hasattr(rows, "keys") else open_tables(_paths(rows))  # type: ignore[arg-type]
-        for number, table in enumerate(tables):
-            yield from predict_table(self._bundle, table, Progress(progress).part(number, len(tables)), explain, keep)
+        return predict_tables(self._bundle, tables, Progress(progress), explain, keep)
 
 
 def load(path: File) -> Model:
@@ -80,16 +81,19 @@ def train(inputs: Files, output: File, *, progress: Show = None, **options: obje
     reading, training = sort_options(options, Reading, Training)
     paths, bar = _paths(inputs), Progress(progress)
     recipes.load_recipe(training.recipe)
-    with replacing(Path(output), [*paths, reading.labels, reading.baseline]) as draft:
+    with replacing(Path(output), files_behind(paths, reading)) as draft:
         data, _ = read_inputs(paths, reading, bar.part(0, 10), training.seed, training.recipe == "adapt")
         recipes.check_classes(data, training.folds, copies_count=True)
+        recipes.check_budget(data, training.false_alarms)
         bundle = recipes.train(recipes.with_enough_rows(data, training.folds), training, bar.part(1, 10, parts=9))
         draft.write_bytes(packed := archive.pack(bundle))
     return Model(archive.unpack(packed))
 
 
-def evaluate(inputs: Files, *, report: File | None = None, progress: Show = None, **options: object) -> dict[str, Any]:
-    """Returns what `evaluate --format json` prints. `report` names an HTML page to write."""
+def evaluate(
+    inputs: Files, *, output: File | None = None, report: File | None = None, progress: Show = None, **options: object
+) -> dict[str, Any]:
+    """Returns the results. It writes them to `output` as JSON, and to `report` as an HTML page."""
     recipes.load_recipe("dals")
     from gatewayd.evaluation import study
     from gatewayd.evaluation.page import page
@@ -98,11 +102,15 @@ def evaluate(inputs: Files, *, report: File | None = None, progress: Show = None
         options["test"] = [options["test"]]
     evaluating, reading, training = sort_options(options, Evaluating, Reading, Training)
     paths = _paths(inputs)
-    if report is None:
-        return study.run(paths, evaluating, reading, training, Progress(progress))
-    with replacing(Path(report), [*paths, *evaluating.test, evaluating.model, reading.labels]) as draft:
+    writers = [(Path(file), form) for file, form in ((output, json.dumps), (report, page)) if file]
+    if len({file.resolve() for file, _ in writers}) < len(writers):
+        raise InputError(f"{report}: is named for both the JSON and the page")
+    read = [*files_behind([*paths, *evaluating.test], reading), evaluating.model]
+    with ExitStack() as stack:
+        drafts = [(stack.enter_context(replacing(file, read)), form) for file, form in writers]
         results = study.run(paths, evaluating, reading, training, Progress(progress))
-        draft.write_text(page(results), encoding="utf-8", errors="replace")
+        for draft, form in drafts:
+            draft.write_text(form(results), encoding="utf-8", errors="replace")
     return results
 
 

@@ -23,7 +23,7 @@ def describe_bundle(bundle: Bundle) -> dict[str, Any]:
         "domain": bundle.domain,
         "layout": bundle.layout or None,
         "classes": list(bundle.classes),
-        "sequences_by": bundle.order and {"time": bundle.order.time, "entity": list(bundle.order.entity)},
+        "sequences_by": bundle.order and {"time": list(bundle.order.time), "entity": list(bundle.order.entity)},
         "detectors": list(map(_detector, bundle.detectors)),
         "provenance": bundle.provenance,
     }
@@ -73,8 +73,10 @@ def in_words(about: dict[str, Any]) -> Iterator[str]:
         yield f"Trained on {_some(data.get('files', []))}"
         if data.get("left_out"):
             yield f"Left out: {_some(data['left_out'])}"
+    if texts := [one["name"] for one in about["detectors"][0]["features"] if one["categories"]]:
+        yield f"Read as categories: {_some(texts)}"
     if order := about["sequences_by"]:
-        yield f"Sequences: by {', '.join(order['entity'])}, in the order of {order['time']}"
+        yield f"Sequences: by {', '.join(order['entity'])}, in the order of {', '.join(order['time'])}"
     for detector in about["detectors"]:
         yield ""
         yield f"{(detector['kind'] or 'table').capitalize()} rows: {_some(detector['classes'])}"

@@ -22,7 +22,7 @@ class Reading:
     keep: tuple[str, ...] = setting("Columns to use although they leak.", ())
     classes: Literal["all", "family", "binary", "34", "8", "2"] = setting("How labels are grouped.", "all")
     benign: str | None = setting("The benign label, if it is not a usual one such as Benign, Normal or 0.", None)
-    time: str | None = setting("The time column, if it has no usual name.", None)
+    time: tuple[str, ...] = setting("The time column, or a date and a time column, if they have no usual names.", ())
     entity: tuple[str, ...] = setting("The columns that say whose row it is. The source address, if there is one.", ())
     group: str | None = setting("The column that names the network or vehicle. Else each file is one.", None)
     keep_duplicates: bool = setting("Keep rows that repeat another's features and label.", False)

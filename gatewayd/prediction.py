@@ -12,10 +12,11 @@ from gatewayd.progress import Progress
 from gatewayd.tables import layouts
 from gatewayd.tables.cells import Column, is_word, key, narrowed
 from gatewayd.tables.dataset import encode, pasts
-from gatewayd.tables.reading import DAEMON_ENTITY, check_same_meaning, kinds_of, not_a_number, order_keys, order_rows
+from gatewayd.tables.ordering import DAEMON_ENTITY, kinds_of, order_keys, order_rows, order_times
+from gatewayd.tables.plan import check_same_meaning
+from gatewayd.tables.reading import not_a_number
 from gatewayd.tables.sampling import Rows
 from gatewayd.tables.table import Table
-from gatewayd.tables.times import seconds_of
 from runtime.bundle import Bundle, Detector, Order
 from runtime.explanation import explain
 from runtime.model import Probabilities
@@ -49,8 +50,9 @@ class Predictions:
 
 
 def needed_columns(bundle: Bundle) -> dict[str, bool]:
-    """Their names, and whether each holds categories."""
-    return {one.name: bool(one.categories) for detector in bundle.detectors for one in detector.inputs}
+    """Their names, and whether each may hold words. One that training found empty may."""
+    inputs = (one for detector in bundle.detectors for one in detector.inputs)
+    return {one.name: bool(one.categories) or (one.usual is None and not bundle.domain) for one in inputs}
 
 
 def predict_rows(
@@ -96,39 +98,45 @@ def _judge(detector: Detector, sequences: NDArray[np.float32]) -> tuple[Probabil
     return chances, choices
 
 
-def predict_table(
-    bundle: Bundle, table: Table, progress: Progress, explained: bool = False, keep: Sequence[str] = ()
+def predict_tables(
+    bundle: Bundle, tables: Sequence[Table], progress: Progress, explained: bool = False, keep: Sequence[str] = ()
 ) -> Iterator[Predictions]:
-    """A stretch of rows at a time, unless the model reads sequences: a row's past may be anywhere in the table."""
-    check_same_meaning(bundle.layout, layouts.recognise(table.columns).name, "the model", table.name)
-    needed = {table.find(name, "the model needs"): text for name, text in needed_columns(bundle).items()}
-    kept = [table.find(name, "--keep names") for name in keep]
+    """A stretch of rows at a time, unless the model reads sequences: a row's past may be anywhere in the tables."""
     order = bundle.order
     if bundle.domain and any(detector.model.length > 1 for detector in bundle.detectors):
-        order = Order("time", tuple(name for name in DAEMON_ENTITY if key(name) in table.columns))
-    texts = [*kept, *order_keys(order, table), *([table.find("kind", "the model needs")] if bundle.domain else [])]
+        order = Order(("time",), tuple(name for name in DAEMON_ENTITY if key(name) in tables[0].columns))
 
     def predictions(rows: Rows, progress: Progress) -> Predictions:
-        columns = {name: rows.pop(("cells", name)) for name in needed}
+        columns = {key(name): rows.pop(("cells", key(name))) for name in needed_columns(bundle)}
         copied = {name: rows[("kept", key(name))] for name in keep}
         return replace(predict_rows(bundle, columns, rows, progress, explained), kept=copied)
 
-    waiting = []
+    first = progress.part(0, 2 if order else 1)
+    stretches = (
+        rows
+        for number, table in enumerate(tables)
+        for rows in _stretches(bundle, table, order, keep, first.part(number, len(tables)))
+    )
+    if not order:
+        yield from (predictions(rows, Progress()) for rows in stretches)
+    elif waiting := list(stretches):
+        rows = {name: np.concatenate([part.pop(name) for part in waiting]) for name in list(waiting[0])}
+        rows["time"] = order_times(order, rows["time"], tables[0].name)
+        yield predictions(rows, progress.part(1, 2))
+
+
+def _stretches(
+    bundle: Bundle, table: Table, order: Order | None, keep: Sequence[str], progress: Progress
+) -> Iterator[Rows]:
+    check_same_meaning(bundle.layout, layouts.recognise(table.columns).name, "the model", table.name)
+    needed = {table.find(name, "the model needs"): wordy for name, wordy in needed_columns(bundle).items()}
+    kept = [table.find(name, "--keep names") for name in keep]
+    texts = [*kept, *order_keys(order, table), *([table.find("kind", "the model needs")] if bundle.domain else [])]
     for chunk in table.chunks(list(needed), list(dict.fromkeys(texts))):
-        progress.part(0, 2 if order else 1)("Reading" if order else "Scoring", chunk.done)
-        for name in (name for name, text in needed.items() if not text):
-            if len(words := np.flatnonzero(is_word(chunk.cells[name]))):
-                raise not_a_number(
-                    table.where(chunk.places[words[0]]), table.columns[name], chunk.cells[name][words[0]]
-                )
+        progress(table.name, chunk.done)
+        for name in (name for name, wordy in needed.items() if not wordy):
+            for row in np.flatnonzero(is_word(chunk.cells[name])):
+                raise not_a_number(table.where(chunk.places[row]), table.columns[name], chunk.cells[name][row])
         rows: Rows = {("cells", name): narrowed(chunk.cells[name]) for name in needed}
         rows |= {("kept", name): chunk.texts[name] for name in kept} | order_rows(order, chunk)
-        rows |= {"kind": kinds_of(chunk, table, bundle.domain)} if bundle.domain else {}
-        if order:
-            waiting.append(rows)
-        else:
-            yield predictions(rows, Progress())
-    if order and waiting:
-        rows = {name: np.concatenate([part.pop(name) for part in waiting]) for name in list(waiting[0])}
-        rows["time"] = seconds_of(rows["time"], f"{table.name}, column `{order.time}`", order.day_first)
-        yield predictions(rows, progress.part(1, 2))
+        yield rows | ({"kind": kinds_of(chunk, table, bundle.domain)} if bundle.domain else {})

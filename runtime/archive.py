@@ -106,7 +106,7 @@ class _Reader:
             detectors,
             dict(entry["provenance"]),
             str(entry["layout"]),
-            Order(str(order["time"]), tuple(map(str, order["entity"])), order["day_first"]) if order else None,
+            _order(order) if order else None,
             digest.hexdigest()[:8],
         )
 
@@ -166,6 +166,11 @@ class _Reader:
             with self._archive.open(member) as file:
                 self._files[name] = file.read(member.file_size)
         return self._files[name]
+
+
+def _order(entry: dict[str, Any]) -> Order:
+    first, *more = map(str, entry["time"])
+    return Order((first, *more), tuple(map(str, entry["entity"])), bool(entry["cic_clock"]))
 
 
 def _number(value: Any) -> float | None:

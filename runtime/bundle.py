@@ -81,9 +81,9 @@ class Detector:
 class Order(NamedTuple):
     """The columns by which a table's rows make sequences."""
 
-    time: str
+    time: tuple[str, ...]  # one column, or a date and a time of day
     entity: tuple[str, ...]
-    day_first: bool | None = None
+    cic_clock: bool = False
 
 
 @dataclass(frozen=True)

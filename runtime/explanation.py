@@ -32,8 +32,8 @@ def explain(
     forests = [vote for vote in votes if "why" in vote]
     leader = max(forests, key=lambda vote: (vote["weight"] or 0) * vote["probability"], default=None)
     if detector.screen:
-        screen = _vote(detector, detector.screen.model, 0, sequence, picked, schema) | {"model": "screen"}
-        leader = screen if screen["probability"] >= 0.5 else leader
+        screen = _vote(detector, detector.screen.model, 0, sequence, picked, schema)
+        leader = screen | {"model": "screen"} if screen["probability"] >= 0.5 else leader
     if leader:
         return {"why": leader["why"], "why_from": leader["model"], "votes": votes}
     values = sampled_shap(model, sequence, detector.inputs, picked)

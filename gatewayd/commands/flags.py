@@ -8,7 +8,14 @@ from typing import Any, Literal, get_args, get_origin
 from gatewayd.options import Evaluating, Reading, Training
 
 KINDS: dict[str, tuple[type, ...]] = {"train": (Reading, Training), "evaluate": (Evaluating, Reading, Training)}
-SPELLINGS = {"drop": "COL,COL", "keep": "COL,COL", "entity": "COL,COL", "label": "COL", "time": "COL", "group": "COL"}
+SPELLINGS = {
+    "drop": "COL,COL",
+    "keep": "COL,COL",
+    "entity": "COL,COL",
+    "label": "COL",
+    "time": "COL,COL",
+    "group": "COL",
+}
 
 
 def choices_of(kind: Any) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from capture.errors import InputError
 from gatewayd import api
 from gatewayd.log import log
 from gatewayd.tables.cells import inert, translated
+from gatewayd.tables.files import table_files
 from gatewayd.terminal import plural, progress_bar
 from gatewayd.writing import replacing
 
@@ -25,7 +26,9 @@ def main(arguments: Namespace) -> bool:
     header = [*keep, "prediction", "score", *(f"p_{name}" for name in model.classes)]
     counts: Counter[str] = Counter()
     with (
-        replacing(arguments.output, [arguments.bundle, *arguments.files]) as draft,
+        replacing(
+            arguments.output, [arguments.bundle, *(file for path in arguments.files for file in table_files(path))]
+        ) as draft,
         draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
         progress_bar() as show,
     ):

@@ -54,7 +54,7 @@ def _by_time(data: Dataset, options: Evaluating) -> Split:
     if missing := np.isnan(times).sum():
         raise InputError(f"{data.source}: {missing:,} rows have no time, so they are neither earlier nor later")
     cut = np.quantile(times, 1 - options.test_share, method="inverted_cdf", weights=data.rows["weight"])
-    cut = seconds_of(np.array([options.cut], object), "--cut")[0] if options.cut else cut
+    cut = seconds_of(np.array([options.cut], object), "--cut", order_only=False)[0] if options.cut else cut
     if not times.min() < cut <= times.max():
         raise InputError(f"{data.source}: every row is on one side of the cut in time")
     return Split("later rows", times >= cut, float(cut))

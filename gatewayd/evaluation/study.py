@@ -15,11 +15,12 @@ from gatewayd.evaluation.splits import Split, splits, usual_protocol
 from gatewayd.options import Evaluating, Reading, Training
 from gatewayd.prediction import needed_columns, predict_rows
 from gatewayd.progress import Progress
-from gatewayd.settings import SettingError
+from gatewayd.settings import SettingError, settings_from
 from gatewayd.tables.cells import key
 from gatewayd.tables.dataset import Dataset
 from gatewayd.tables.labels import ATTACK, class_key
-from gatewayd.tables.reading import check_same_meaning
+from gatewayd.tables.plan import check_same_meaning
+from gatewayd.tables.sampling import without_duplicates
 from gatewayd.training import recipes
 from gatewayd.training.labelfile import Capture
 from gatewayd.training.recordings import read_inputs
@@ -54,18 +55,24 @@ def run(
     for recipe in options.recipe:
         recipes.load_recipe(recipe)
     timed = "adapt" in options.recipe or options.protocol == "time"
-    data, captures = read_inputs(paths, reading, progress.part(0, 20), training.seed, timed)
+    asked = options.protocol or ("group" if reading.group and not options.test else None)
+    whole = replace(reading, keep_duplicates=True)  # where a split is not random, a row may come on both sides
+    data, captures = read_inputs(
+        paths, whole if asked in ("time", "group") else reading, progress.part(0, 20), training.seed, timed
+    )
+    recipes.check_budget(data, training.false_alarms)
     seeds = range(training.seed, training.seed + options.repeats)
     if options.test:
         protocol, count = "across", options.repeats
-        tested, test_captures = read_inputs(options.test, reading, progress.part(0, 20), training.seed, timed)
+        tested, test_captures = read_inputs(options.test, whole, progress.part(0, 20), training.seed, timed)
         recipes.check_classes(data, training.folds, copies_count=True)
         _check_features(data.layout, data.names, data.source, tested)
         trials: Iterator[Trial] = (Trial(tested.source, seed, data, tested, test_captures) for seed in seeds)
     else:
-        protocol = options.protocol or usual_protocol(data)
+        protocol = asked or usual_protocol(data)
         made = [(seed, split) for seed in seeds for split in splits(data, protocol, options, training.folds, seed)]
-        trials, count = (_trial(data, captures, split, seed) for seed, split in made), len(made)
+        distinct = protocol in ("time", "group") and not (reading.keep_duplicates or data.domain)
+        trials, count = (_trial(data, captures, split, seed, distinct) for seed, split in made), len(made)
     runs: dict[str, list[dict[str, Any]]] = {candidate.name: [] for candidate in compared}
     for number, trial in enumerate(trials):
         for place, candidate in enumerate(compared):
@@ -78,11 +85,13 @@ def run(
     return _results(protocol, data, runs, {candidate.name: candidate.role for candidate in compared})
 
 
-def _trial(data: Dataset, captures: list[Capture], split: Split, seed: int) -> Trial:
-    tested = data.take(split.tested)
+def _trial(data: Dataset, captures: list[Capture], split: Split, seed: int, distinct: bool) -> Trial:
+    trained, tested = data.take(~split.tested), data.take(split.tested)
     groups = set(tested.rows["group"])
     replayed = [capture for capture in captures if capture.network in groups]
-    return Trial(split.name, seed, data.take(~split.tested), tested, replayed, split.since_s)
+    return Trial(
+        split.name, seed, without_duplicates(trained) if distinct else trained, tested, replayed, split.since_s
+    )
 
 
 def _train_and_score(candidate: Candidate, trial: Trial, progress: Progress) -> dict[str, Any]:
@@ -97,6 +106,7 @@ def _train_and_score(candidate: Candidate, trial: Trial, progress: Progress) -> 
 
 def _score_bundle(bundle: Bundle, paths: Sequence[Path], reading: Reading, progress: Progress) -> dict[str, Any]:
     needed = tuple(needed_columns(bundle))
+    reading = replace(_as_in_training(reading, bundle), keep_duplicates=True)
     if not bundle.domain and not reading.labels:
         reading = replace(reading, keep=needed)
     if bundle.order and not bundle.domain:
@@ -106,6 +116,14 @@ def _score_bundle(bundle: Bundle, paths: Sequence[Path], reading: Reading, progr
     _check_features(bundle.layout, needed, "the model", data)
     runs = {bundle.label: [score(bundle, Trial(data.source, 0, data, data, captures))]}
     return _results("model", data, runs, {bundle.label: "model"})
+
+
+def _as_in_training(reading: Reading, bundle: Bundle) -> Reading:
+    """Labels are read as they were for the bundle, unless the user says otherwise."""
+    data = bundle.provenance.get("data")
+    then, usual = settings_from(data.get("labels", {}) if isinstance(data, dict) else {}, Reading), Reading()
+    names = [name for name in ("label", "classes", "benign") if getattr(reading, name) == getattr(usual, name)]
+    return replace(reading, **{name: getattr(then, name) for name in names})
 
 
 def _check_features(layout: str, names: Sequence[str], owner: str, tested: Dataset) -> None:

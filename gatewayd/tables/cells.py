@@ -15,7 +15,24 @@ from numpy.typing import NDArray
 
 Column: TypeAlias = NDArray[Any]
 
-MISSING = {"", "-", "?", "na", "n/a", "null", "none", "∞", "-∞", "#n/a", "#div/0!", "#num!", "#value!"}
+MISSING = {
+    "",
+    "-",
+    "?",
+    "na",
+    "n/a",
+    "null",
+    "none",
+    "∞",
+    "-∞",
+    "\\n",
+    "<na>",
+    "nat",
+    "#n/a",
+    "#div/0!",
+    "#num!",
+    "#value!",
+}
 TRUTHS = {"true": 1.0, "false": 0.0}
 POINT_NUMBER = re.compile(r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d*)?(e[-+]?\d+)?", re.IGNORECASE)
 COMMA_NUMBER = re.compile(r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?(e[-+]?\d+)?", re.IGNORECASE)

@@ -54,11 +54,14 @@ class Delimited(Table):
 
     def chunks(self, cells: Sequence[str], texts: Sequence[str]) -> Iterator[Chunk]:
         # NumPy parses plain numbers itself, which is several times faster. A column that trips it is read as text.
-        plain = set() if self._decimal_comma else set(cells) - set(texts)
+        plain = set(cells) - set(texts)
         with self._opened() as (rows, raw):
             rows = itertools.dropwhile(lambda row: row[0] <= self._header_line, rows)
             while some := list(itertools.islice(rows, CHUNK_CELLS // len(self.columns))):
                 if some := self._without_headers(some):
+                    if self._decimal_comma is None and any("," in text for _, text in some):
+                        self._decimal_comma = self._find_decimal_comma(some)
+                    plain = set() if self._decimal_comma else plain
                     try:
                         read = self._load(some, plain, {*cells, *texts})
                     except ValueError:
@@ -78,7 +81,7 @@ class Delimited(Table):
         return {name: read[name] for name in wanted}
 
     def _cells(self, read: Column) -> Column:
-        return parsed(read, self._decimal_comma) if read.dtype == object else read
+        return parsed(read, bool(self._decimal_comma)) if read.dtype == object else read
 
     def _squared(self, rows: list[Row]) -> list[Row]:
         """Drops empty cells past the last column, and refuses any other row of another width."""
@@ -105,14 +108,14 @@ class Delimited(Table):
             if mark not in row[1].lower() or list(map(key, _split(row[1], self._separator))) != names
         ]
 
-    def _find_decimal_comma(self, rows: list[Row]) -> bool:
-        """Whether it is the file's custom. Between commas, the decimal mark is a point unless a number shows it."""
+    def _find_decimal_comma(self, rows: list[Row]) -> bool | None:
+        """The file's custom, if these rows tell. Between commas it is a point, unless a number shows otherwise."""
         cells = [(line, cell.strip()) for line, text in rows for cell in _split(text, self._separator)]
         shown = {shows_comma(cell) for _, cell in cells} - {None}
         for line, cell in cells if not shown and self._separator != "," else ():
             if "," in cell and COMMA_NUMBER.fullmatch(cell):
                 raise InputError(f"{self.where(line)}: `{cell}` may have a decimal comma; use decimal points")
-        return shown == {True}
+        return shown == {True} if shown or self._separator == "," else None
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Iterator[Row], IO[bytes]]]:

@@ -16,12 +16,17 @@ TABLE_NAME = re.compile(r"(?!\.).*\.((csv|tsv)(\.(gz|xz|bz2))?|parquet|zip)", re
 def open_tables(paths: Sequence[Path]) -> list[Table]:
     tables: list[Table] = []
     for path in paths:
-        files = sorted(file for file in path.rglob("*") if TABLE_NAME.fullmatch(file.name)) if path.is_dir() else [path]
-        found = [table for file in files if not file.is_dir() for table in _tables_in(file)]
+        found = [table for file in table_files(path) for table in _tables_in(file)]
         if not found:
             raise InputError(f"{path}: holds no CSV or Parquet table")
         tables += found
     return tables
+
+
+def table_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.rglob("*") if TABLE_NAME.fullmatch(file.name) and not file.is_dir())
 
 
 def _tables_in(path: Path) -> Iterator[Table]:

@@ -13,12 +13,17 @@ BENIGN_LABELS = r"benign(traffic|final)?|normal|ordinary|clean|legitimate|(no|no
 
 # In any table, these say who, when or which row. A model would learn the test bed from them, and not the attack.
 IDENTITIES = (
-    r"id|uid|index|rowid|flowid|unnamed\d*|indexlevel\d+|dataset|ts|time|timestamp|date|datetime|[sl]time"
-    r"|(ipv[46]|l4)?(src|dst|source|destination|dest)(ip|mac|port|addr|address|ipaddress)|sport|ds?port"
+    r"id|uid|no|index|rowid|flowid|pkseqid|framenumber|unnamed\d*|indexlevel\d+|dataset"
+    r"|ts|date|datetime|(start|end|last|[sl])?time(stamp)?|frametime(epoch|relative)?"
+    r"|(ipv[46]|l4|tcp|udp)?(src|dst|source|destination|dest)(ip|mac|port|addr|address|ipaddress|host)"
+    r"|(ip|ipv6|eth)(src|dst)(host)?|id(orig|resp)[hp]|[sd](addr|mac)|sport|ds?port|source|destination|host|ip|port"
 )
-LABELS = r"label|labelb|labels|class|attack|attackcat|attacktype|attacklabel|category|subcategory|family|target|y"
-TIMES = ("timestamp", "time", "ts", "stime", "datetime", "date", "flowstartmilliseconds")
-ENTITIES = ("srcip", "sourceip", "ipv4srcaddr", "srcaddr", "entity")
+LABELS = (
+    r"label|labelb|labels|class|category|subcategory|family|target|y|detailedlabel"
+    r"|(is)?(attack|malicious|anomaly)|attack(cat|category|type|label|name)"
+)
+TIMES = ("timestamp", "ts", "stime", "starttime", "datetime", "frametimeepoch", "flowstartmilliseconds")
+ENTITIES = ("srcip", "sourceip", "ipv4srcaddr", "srcaddr", "saddr", "idorigh", "ipsrc", "entity")
 
 CIC_FAMILIES = {
     "Web": r"webattack.*|bruteforce(web|xss)|sqlinjection",
@@ -50,7 +55,7 @@ class Layout:
     labels: tuple[str, ...] = ()  # the finest first
     leaks: str = ""
     families: dict[str, str] | None = None  # None where the labels are families already
-    day_first: bool | None = None
+    cic_clock: bool = False  # days first, and afternoons on a 12-hour clock with no PM
     named_by_file: bool = False  # a file with no label column holds the class that it is named for
 
     def is_label(self, column: str) -> bool:
@@ -67,8 +72,8 @@ DAEMON = {
 }
 LAYOUTS = (
     *DAEMON.values(),
-    Layout("CICIoT2023, 46 features", ("totsum", "srate"), ("label",), "iat|number", CICIOT_FAMILIES, None, True),
-    Layout("CICIoT2023, 39 features", ("totsum", "totsize"), ("label",), "iat|number", CICIOT_FAMILIES, None, True),
+    Layout("CICIoT2023, 46 features", ("totsum", "srate"), ("label",), "iat|number", CICIOT_FAMILIES, False, True),
+    Layout("CICIoT2023, 39 features", ("totsum", "totsize"), ("label",), "iat|number", CICIOT_FAMILIES, False, True),
     Layout("CICIDS2017 improved", ("fwdinitwinbytes",), ("label", "attemptedcategory"), "", CIC_FAMILIES, True),
     Layout("CICIDS2017", ("initwinbytesforward",), ("label",), "externalip", CIC_FAMILIES, True),
     Layout("CSE-CIC-IDS2018", ("initfwdwinbyts",), ("label",), "", CIC_FAMILIES, True),

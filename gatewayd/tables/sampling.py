@@ -7,12 +7,14 @@ the input instead, so that runs of rows are kept or dropped together.
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gatewayd.tables.cells import Column, category, is_word, translated
+from gatewayd.tables.dataset import Dataset
 
 STRETCH_ROWS = 1 << 14
 EVERYTHING = np.iinfo(np.uint64).max
@@ -51,6 +53,7 @@ class Sampler:
         self._seed, self._distinct, self._runs = seed, distinct, runs
         self._parts: list[Rows] = []
         self._held = 0
+        self._seen = np.empty(0, np.int64)  # by class
         self._bars = np.empty(0, np.uint64)  # by class: no row with a higher priority is kept
 
     @property
@@ -68,6 +71,9 @@ class Sampler:
         hashes = fingerprints(identity if self._distinct else [places], self._seed)
         priority = fingerprints([rows["entity"], places // STRETCH_ROWS], self._seed) if self._runs else hashes
         self._bars = np.append(self._bars, np.full(max(labels.max() + 1 - len(self._bars), 0), EVERYTHING, np.uint64))
+        self._seen = np.pad(self._seen, (0, len(self._bars) - len(self._seen))) + np.bincount(
+            labels, None, len(self._bars)
+        )
         rows = rows | {"hash": hashes, "priority": priority, "copies": np.ones(len(labels), np.int64)}
         kept = priority <= self._bars[labels]
         if kept.any():
@@ -80,7 +86,11 @@ class Sampler:
         """In the order of the input."""
         self._shrink()
         rows = self._parts[0]
-        weight = (EVERYTHING / self._bars.clip(min=1))[rows["label"]]
+        labels = rows["label"]
+        if self._distinct and not self._runs:  # the share of the hashes that passed is that of the different rows
+            weight = (EVERYTHING / self._bars.clip(min=1))[labels]
+        else:
+            weight = self._seen[labels] / np.bincount(labels, rows["copies"])[labels]
         return {name: rows[name] for name in rows.keys() - {"hash", "priority", "class"}} | {"weight": weight}
 
     def _shrink(self) -> None:
@@ -108,3 +118,10 @@ def _quota(counts: NDArray[np.intp], capacity: int) -> int:
             return max(share, 1)
         capacity -= count
     return int(counts.max())
+
+
+def without_duplicates(data: Dataset) -> Dataset:
+    """For training rows that were read with theirs."""
+    _, firsts, copies = np.unique(fingerprints([*data.columns, data.labels]), return_index=True, return_counts=True)
+    kept = data.take(np.sort(firsts))
+    return replace(kept, rows=kept.rows | {"copies": copies[np.argsort(firsts)]})

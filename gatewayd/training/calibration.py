@@ -39,7 +39,10 @@ def calibrate(opinions: Probabilities, data: Dataset, places: Places, options: T
     evidence = evidence_of(opinions)
     weights, bias = regress(evidence[some], labels[some], shares / stands_for.mean(), len(data.classes))
     probabilities = softmax(evidence @ weights + bias)
-    threshold = _threshold(1 - probabilities[labels == 0, 0], data, options) if data.benign else None
+    threshold = None
+    if data.benign:
+        copies = data.rows["copies"][places][labels == 0]
+        threshold = _threshold(1 - probabilities[labels == 0, 0], copies, data, options)
     leanings = _leanings(probabilities, labels, stands_for, threshold)
     picked = decide(probabilities, leanings, threshold)
     record = {"rows": len(labels), "macro_f1": round(macro_f1(labels, picked, stands_for), 4)}
@@ -84,8 +87,8 @@ def regress(
     return shared + cross, offset - centre @ cross
 
 
-def _threshold(benign_scores: NDArray[np.float64], data: Dataset, options: Training) -> float:
-    """The lowest that keeps to the budget.
+def _threshold(benign_scores: NDArray[np.float64], copies: NDArray[np.intp], data: Dataset, options: Training) -> float:
+    """The lowest that keeps to the budget, whether repeated rows count once or each time.
 
     A budget that the user gave must hold for new rows too, with 95% confidence. The usual one lets at least one
     row through, so that a single mislabelled attack cannot lift the threshold above every other.
@@ -95,8 +98,10 @@ def _threshold(benign_scores: NDArray[np.float64], data: Dataset, options: Train
         allowed, least = math.ceil(FALSE_ALARMS["daemon" if data.domain else "table"] * count), 0.5
     else:
         allowed, least = max(int(binom.ppf(0.05, count, options.false_alarms)) - 1, 0), LEAST_THRESHOLD
-    highest_passed = np.sort(benign_scores)[-1 - allowed] if allowed < count else 0
-    return float(np.clip(highest_passed + 1e-9, least, 1))
+        least = least if allowed else 0.5  # too few rows to show the share, so they are no reason to go lower
+    order = np.argsort(-benign_scores)
+    allowed = min(allowed, int((np.cumsum(copies[order]) * count <= allowed * copies.sum()).sum()))
+    return float(np.clip(benign_scores[order[allowed]] + 1e-9 if allowed < count else 0, least, 1))
 
 
 def macro_f1(labels: NDArray[np.intp], picked: NDArray[np.intp], weights: NDArray[np.float64] | None = None) -> float:

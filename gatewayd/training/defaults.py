@@ -55,7 +55,13 @@ def fit(task: Task, schema: Schema, scenes: Sequence[Windows], progress: Progres
     numbers = np.repeat(np.arange(len(scenes)), [len(scene.labels) for scene in scenes])
     columns = [schema.columns[place] for place in task.columns(schema)]
     names = tuple(column.name for column in columns)
-    rows = {"label": labels, "weight": np.ones(len(labels)), "entity": numbers << 32 | entities, "time": times_s}
+    rows = {
+        "label": labels,
+        "weight": np.ones(len(labels)),
+        "copies": np.ones_like(labels),
+        "entity": numbers << 32 | entities,
+        "time": times_s,
+    }
     data = Dataset("", names, tuple(values.T), rows, (BENIGN, task.family), True, domain=schema.domain)
     folds = (np.random.default_rng(SEED).random(len(scenes)) >= HELD_SHARE).astype(np.intp)[numbers]
     gate = Gate(names.index(task.floor[0]), float(task.floor[1]))

@@ -54,7 +54,9 @@ def read_label_file(path: Path) -> list[Capture]:
     places = np.concatenate([chunk.places for chunk in chunks])
     cells = {name: np.full(len(places), "", object) for name in COLUMNS}
     cells |= {name: np.concatenate([chunk.texts[column] for chunk in chunks]) for name, column in present.items()}
-    starts, ends = seconds_of(np.concatenate([cells["start"], cells["end"]]), str(path)).reshape(2, -1).tolist()
+    starts, ends = (
+        seconds_of(np.concatenate([cells["start"], cells["end"]]), str(path), order_only=False).reshape(2, -1).tolist()
+    )
     captures: dict[Path, Capture] = {}
     for number, place in enumerate(places):
         row = {name: values[number].strip() for name, values in cells.items()}

@@ -47,6 +47,13 @@ def check_classes(data: Dataset, least: int, copies_count: bool) -> None:
         )
 
 
+def check_budget(data: Dataset, false_alarms: float | None) -> None:
+    if false_alarms is not None and not data.benign:
+        raise InputError(f"{data.source}: no label is benign, so nothing is a false alarm; name one with --benign")
+    if false_alarms and (1 - false_alarms) ** data.counts()[0] > 0.05:
+        log.warning("%d benign rows are too few to show a share of false alarms of %g", data.counts()[0], false_alarms)
+
+
 def with_enough_rows(data: Dataset, least: int) -> Dataset:
     """A class with too few different rows for the folds gets its duplicates back."""
     small = data.counts() < least

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from gatewayd.progress import Progress
 from gatewayd.tables import layouts
 from gatewayd.tables.cells import key
 from gatewayd.tables.dataset import Dataset
+from gatewayd.tables.files import table_files
 from gatewayd.tables.labels import Labels
 from gatewayd.tables.reading import read_tables
 from gatewayd.tables.sampling import Rows, Sampler, fingerprints
@@ -48,6 +50,14 @@ def read_inputs(
     return _Windows(schema, captures, reading, seed).read(progress), captures
 
 
+def files_behind(paths: Sequence[Path], reading: Reading) -> list[Path | None]:
+    """Every file that `read_inputs` reads, so that no output overwrites one."""
+    if not reading.labels:
+        return [file for path in paths for file in table_files(path)]
+    captures = captures_among(paths, reading.labels, reading.baseline)
+    return [reading.labels, *(file for capture in captures for file in (capture.path, capture.baseline))]
+
+
 def _schema_of(captures: Sequence[Capture]) -> Schema:
     domains = []
     for capture in captures:
@@ -68,6 +78,7 @@ class _Windows:
         self._names = tuple(name for name in schema.index if key(name) not in map(key, reading.drop))
         kinds = {episode.kind for capture in captures for episode in capture.episodes}
         self._kinds = [number for number, kind in enumerate(schema.kinds) if kind in kinds] or range(len(schema.kinds))
+        self._grouping = reading.classes
         self._labels = Labels(layouts.UNKNOWN, reading.classes, None)
         self._sampler = Sampler(len(self._names), reading.memory_mb, seed, distinct=False, runs=True)
 
@@ -83,8 +94,11 @@ class _Windows:
         rows["label"], kinds = np.divmod(rows["label"], len(self._schema.kinds))
         rows |= {"label": places[rows["label"]], "kind": np.array(self._schema.kinds, object)[kinds]}
         rows["group"] = np.array([capture.network for capture in self._captures], object)[rows["file"]]
-        notes = {"files": [capture.path.name for capture in self._captures], "rows_read": self._sampler.seen}
-        notes["sampled"] = bool(rows["weight"].max() > 1)
+        notes: dict[str, Any] = {
+            "files": [capture.path.name for capture in self._captures],
+            "rows_read": self._sampler.seen,
+        }
+        notes |= {"sampled": bool(rows["weight"].max() > 1), "labels": {"classes": self._grouping}}
         domain = self._schema.domain
         return Dataset(
             self._source, self._names, columns, rows, classes, benign, layouts.DAEMON[domain].name, domain, None, notes

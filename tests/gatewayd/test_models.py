@@ -112,3 +112,26 @@ def test_run_and_scan_refuse_a_model_of_other_features(trained, tmp_path):
     cause = "dals: was trained on features that the daemon does not compute (a table: 'Flow Packets'"
     assert_refused(gatewayd("scan", write_scan(tmp_path / "a.pcap"), "--model", trained / "dals"), cause)
     assert_refused(gatewayd("run", "-i", "lo", "--state-dir", tmp_path, "--model", trained / "dals"), cause)
+
+
+def test_no_output_overwrites_a_table_in_an_input_folder(trained, tmp_path):
+    table = write_csv(tmp_path / "a.csv", flows(100))
+    before = table.read_bytes()
+    for command in (("train",), ("predict", trained / "dals"), ("evaluate",)):
+        assert_refused(gatewayd(*command, tmp_path, "-o", table), "is also an input")
+    assert table.read_bytes() == before
+
+
+def test_words_in_a_column_that_training_found_empty_are_unseen_categories(tmp_path):
+    api.train(write_csv(tmp_path / "a.csv", flows(200) | {"Cipher": ["-"] * 200}), tmp_path / "b", **QUICK["dals"])
+    assert len(api.load(tmp_path / "b").predict(flows(5) | {"Cipher": ["aes"] * 5}).labels) == 5
+
+
+def test_a_benign_row_that_repeats_counts_against_the_budget_each_time(tmp_path):
+    rng = np.random.default_rng(0)
+    sizes = np.concatenate([rng.normal(0, 1, 400), [3] * 300, rng.normal(4, 1, 400)])
+    table = write_csv(tmp_path / "a.csv", {"size": sizes, "Label": ["Benign"] * 700 + ["Attack"] * 400})
+    api.train(table, tmp_path / "b", false_alarms=0.05, **QUICK["dals"])
+    flagged = api.load(tmp_path / "b").predict(table).picked[:700].mean()
+    assert flagged == pytest.approx(api.evaluate(table, model=tmp_path / "b")["models"][0]["false_positive_rate"])
+    assert flagged < 0.05

@@ -87,7 +87,8 @@ def test_sampled_shapley_values_add_up_to_the_change_in_log_odds(trained):
 def test_a_graph_cannot_read_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graph = onnx.parser.parse_model(
-        '<ir_version: 9, opset_import: ["": 20]> leak (float[1, 1, 1] sequence) => (float[1, 1] out) {out = Identity(held)}'
+        '<ir_version: 9, opset_import: ["": 20]> leak (float[1, 1, 1] sequence) => (float[1, 1] out)'
+        "{out = Identity(held)}"
     )
     graph.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((1, 1), np.float32), "held"))
     onnx.save(graph, "graph.onnx", save_as_external_data=True, location="private", size_threshold=0)

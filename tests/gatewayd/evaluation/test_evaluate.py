@@ -102,3 +102,19 @@ def test_the_page_has_its_plots_and_shows_labels_as_text(tmp_path):
     parser.feed((tmp_path / "page.html").read_text())
     assert (tags.count("polyline"), tags.count("table"), {"script", "b"} & set(tags)) == (3, 3, set())
     assert hostile in texts
+
+
+def test_a_bundle_is_scored_on_labels_read_as_in_its_training(tmp_path):
+    columns = flows(300)
+    table = write_csv(
+        tmp_path / "a.csv", columns | {"Label": np.where(columns["Label"] == "BENIGN", "ok", columns["Label"])}
+    )
+    api.train(table, tmp_path / "bundle", benign="ok", classes="binary", **QUICK["dals"])
+    (found,) = api.evaluate(table, model=tmp_path / "bundle")["models"]
+    assert (found["confusion"]["classes"], found["macro_f1"] > 0.97) == (["ok", "Attack"], True)
+
+
+def test_a_row_that_two_networks_share_is_tested_in_both(trained, tmp_path):
+    (tmp_path / "copy.csv").write_bytes((trained / "test.csv").read_bytes())
+    (found,) = api.evaluate([trained / "test.csv", tmp_path / "copy.csv"], protocol="group", **QUICK["dals"])["models"]
+    assert [run["test_rows"] for run in found["runs"]] == [600, 600]

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capture.errors import InputError
+from gatewayd.log import log
 from gatewayd.tables import delimited
 from gatewayd.tables.files import open_tables
 from gatewayd.tables.times import seconds_of
@@ -100,6 +101,8 @@ def test_compressed_split_and_parquet_tables_read_the_same(clean, tmp_path):
         (lambda text: text.replace("Label", "Verdict"), "no label column; name the column with --label"),
         (lambda text: text.replace("State", "Class"), "could be labelled by `Class` or `Label`"),
         (lambda text: text.encode("utf-16").decode("latin-1"), "no table in UTF-8"),
+        (lambda text: text.replace("nan", "none given"), "`none given` in column `Idle` is not a number"),
+        (lambda text: "a;Label\n" + "1;x\n" * 300 + "1,234;y\n", ":302: `1,234` may have a decimal comma"),
         (lambda text: "a;Label\n1,234;x\n5,678;y\n", ":2: `1,234` may have a decimal comma"),
     ],
 )
@@ -151,6 +154,8 @@ def test_a_damaged_table_is_read_or_refused(clean, tmp_path, changes):
         ("03/07/2017 13:05", "13/07/2017 08:00"),
         ("7/3/2017 1:05 PM", "7/13/2017 8:00 AM"),
         ("3 Jul 2017 13:05", "2017/07/13 10:00 +0200"),
+        ("20170703130500", "20170713080000"),
+        ("2017-07-03 15:05 UTC+2", "2017-07-13 03:00 GMT-05:00"),
         ("1499087100", "1499932800000"),
     ],
 )
@@ -161,3 +166,26 @@ def test_times_are_read_in_any_spelling(texts):
 def test_a_date_that_can_be_read_two_ways_is_refused():
     with pytest.raises(InputError, match="day or month may come first"):
         seconds_of(np.array(["03/07/2017", "04/06/2017"], object), "here")
+    with pytest.raises(InputError, match="day or month may come first"):
+        seconds_of(np.array(["03/07/2017"], object), "--cut", order_only=False)
+
+
+def test_an_unknown_time_zone_is_not_taken_for_utc():
+    with pytest.raises(InputError, match="is no time"):
+        seconds_of(np.array(["2017-07-03 13:05 XYZT"], object), "here")
+
+
+def test_a_date_and_a_time_of_day_are_joined_and_cics_afternoons_follow_its_mornings(tmp_path):
+    columns = {"Date": ["14/02/2018", "13/02/2018", "13/02/2018"], "Time": ["08:30", "09:00", "02:00"], "Label": "aab"}
+    for feature, order in (("size", [2, 1, 0]), ("Init Fwd Win Byts", [1, 2, 0])):
+        data = read(write_csv(tmp_path / "a.csv", columns | {feature: [1, 2, 3]}), timed=True)
+        assert data.rows["time"].argsort().tolist() == order
+
+
+def test_the_usual_tools_addresses_are_left_out_and_a_second_label_is_named(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    columns = flows(300)
+    leaks = {name: np.arange(300) for name in ("id.orig_h", "ip.src", "tcp.dstport", "saddr", "No.", "StartTime")}
+    data = read(write_csv(tmp_path / "a.csv", columns | leaks | {"verdict": columns["Label"]}))
+    assert data.notes["left_out"] == list(leaks)
+    assert [record.args for record in caplog.records] == [("verdict",)]

@@ -45,6 +45,7 @@ def test_memory_does_not_grow_with_the_input():
 
 def test_an_entity_keeps_unbroken_runs_where_sequences_matter():
     rows, _ = sample(VALUES, np.zeros_like(LABELS), runs=True)
+    assert rows["weight"].sum() == pytest.approx(len(VALUES))
     for entity in np.unique(rows["entity"]):
         gaps = np.diff(rows[0][rows["entity"] == entity])
         assert ((gaps == 50) | (gaps > STRETCH_ROWS)).all()
