@@ -32,6 +32,8 @@ class Known(NamedTuple):
 
 
 def softmax(logits: NDArray[np.floating]) -> Probabilities:
+    """A single column is the log odds of the second of two classes."""
+    logits = logits if logits.shape[1] > 1 else np.hstack([np.zeros_like(logits), logits])
     raised = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
     return np.asarray(raised / raised.sum(axis=1, keepdims=True))
 
@@ -46,7 +48,7 @@ class Member:
     columns: NDArray[np.int32]  # its subset of the features
     forest: Forest | None
     known: Known | None
-    network: Network | None = None  # gives the forest an embedding or, with no forest, gives logits
+    network: Network | None = None  # gives logits or, for a forest, an embedding and then the margins to start from
 
     def __post_init__(self) -> None:
         if self.columns.dtype != np.int32 or self.columns.ndim != 1 or not len(self.columns) or self.columns.min() < 0:
@@ -57,7 +59,8 @@ class Member:
             if not self.network:
                 raise ValueError("a member is empty")
             return
-        if self.forest.feature_count != (self.network.answers.shape[1] if self.network else len(self.columns)):
+        given = self.network.answers.shape[1] - len(self.forest.base) if self.network else len(self.columns)
+        if self.forest.feature_count != given:
             raise ValueError("a forest does not fit its features")
         if not self.known or self.known.answers.shape != (len(self.known.questions), len(self.forest.base)):
             raise ValueError("a forest has no known answers")
@@ -65,10 +68,14 @@ class Member:
             raise ValueError("a forest does not give its known answers")
 
     def probabilities(self, sequences: Sequences) -> Probabilities:
-        inputs = self.network.run(sequences[:, :, self.columns]) if self.network else sequences[:, -1, self.columns]
-        if not self.forest:
-            return softmax(inputs)
-        outputs = self.forest.predict(inputs)
+        if self.network:
+            logits: NDArray[np.floating] = self.network.run(sequences[:, :, self.columns])
+            if self.forest:
+                embedding, start = np.hsplit(logits.astype(np.float32), [self.forest.feature_count])
+                logits = start + self.forest.margins(embedding)
+            return softmax(logits)
+        assert self.forest
+        outputs = self.forest.predict(sequences[:, -1, self.columns])
         return np.concatenate([1 - outputs, outputs], axis=1) if outputs.shape[1] == 1 else outputs
 
 

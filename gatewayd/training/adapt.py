@@ -1,5 +1,8 @@
 """SmartCPS-ADAPT: a CNN-BiLSTM gives an embedding to XGBoost, which has a class-weighted focal objective.
 
+The trees start from the network's own output and correct it. From nothing, they would have to find a class of a few
+rows again in the embedding, and which way they went would hang on its rounding.
+
 The first fold is held back: both stop early by it, and the scores are calibrated on it.
 """
 
@@ -18,6 +21,7 @@ from gatewayd.training.examples import Examples, Fitted, Part, Places, Prepared,
 from gatewayd.training.focal import FocalObjective
 from gatewayd.training.networks import Lessons
 from runtime.model import Member, Model, Probabilities
+from runtime.network import Network
 
 ROUNDS = 200
 XGBOOST = {
@@ -71,19 +75,22 @@ def teach(examples: Examples, options: Training, progress: Progress) -> Taught:
 
 def member_of(taught: Taught, options: Training) -> tuple[Member, Probabilities]:
     """Also gives its probabilities for the rows held back."""
-    module = taught.classifier[0] if options.boost else taught.classifier
+    module = layers.WithMargins(taught.classifier) if options.boost else taught.classifier
     network = networks.export(module, taught.lessons, options.quantize)
     member = Member("cnn-bilstm", np.arange(len(taught.prepared.inputs), dtype=np.int32), None, None, network)
     if options.boost:  # the trees are fitted to what the exported graph gives, so they allow for its rounding
-        part, watched = (
-            Part(np.concatenate([*map(network.run, one.batches())]), one.labels, one.weights)
-            for one in (taught.lessons, taught.watched)
-        )
+        width = layers.PRESETS[taught.record["preset"]].embedding
+        part, watched = (_embedded(one, network, width) for one in (taught.lessons, taught.watched))
         objective = FocalObjective(part.labels, part.weights, options.focal_beta, options.focal_gamma)
-        parameters = XGBOOST | {"seed": options.seed}
+        parameters = XGBOOST | {"seed": options.seed, "base_score": 0.5}  # which adds nothing to the margins
         grown = learners.grow_xgboost(part, watched, options.rounds or ROUNDS, parameters, objective)
         member = replace(member, forest=grown.forest, known=grown.known)
     return member, np.concatenate([*map(member.probabilities, taught.watched.batches())])
+
+
+def _embedded(lessons: Lessons, network: Network, width: int) -> Part:
+    embedding, starts = np.hsplit(np.concatenate([*map(network.run, lessons.batches())]), [width])
+    return Part(np.ascontiguousarray(embedding), lessons.labels, lessons.weights, np.ascontiguousarray(starts))
 
 
 def finish(examples: Examples, taught: Taught, options: Training) -> Fitted:

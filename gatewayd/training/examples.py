@@ -30,6 +30,7 @@ class Part(NamedTuple):
     values: Values
     labels: NDArray[np.intp]
     weights: NDArray[np.float64]
+    starts: Values | None = None  # margins for XGBoost to boost from
 
 
 class Prepared(NamedTuple):

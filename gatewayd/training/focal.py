@@ -41,5 +41,5 @@ class FocalObjective:
         return gradient, np.maximum(hessian, np.abs(gradient) / 8 + LEAST)
 
     def _chances(self, margins: Numbers) -> tuple[Numbers, Numbers]:
-        chances = softmax(margins if margins.shape[1] > 1 else np.hstack([np.zeros_like(margins), margins]))
+        chances = softmax(margins)
         return chances, chances[np.arange(len(chances)), self.labels].clip(LEAST, 1 - LEAST)

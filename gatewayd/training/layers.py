@@ -125,6 +125,19 @@ class Embedder(nn.Module):
         return embedding
 
 
+class WithMargins(nn.Module):
+    """The embedding, then the output layer's margins as XGBoost counts them: one if there are two classes."""
+
+    def __init__(self, classifier: nn.Sequential) -> None:
+        super().__init__()
+        self.embedder, self.output = classifier
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        embedding = self.embedder(sequence)
+        logits = self.output(embedding)
+        return torch.cat([embedding, logits if logits.shape[1] > 2 else logits[:, 1:] - logits[:, :1]], 1)
+
+
 class MetaLearner(nn.Module):
     """GTMLP-SRS's MLP. A row is its features and then the trees' evidence, to which the MLP adds a correction."""
 

@@ -21,7 +21,8 @@ QUESTIONS = 16
 ROUNDS = 400
 PATIENCE = 20  # rounds with no gain on the rows held back
 THREADS = 2  # fixed, since LightGBM repeats its results only with the same number
-LIGHTGBM = {"learning_rate": 0.1, "reg_lambda": 1, "min_data_in_leaf": 10, "feature_fraction": 0.6, "max_delta_step": 3}
+LIGHTGBM = {"learning_rate": 0.1, "reg_lambda": 5, "min_data_in_leaf": 20, "max_delta_step": 3}
+LIGHTGBM |= {"max_bin": 1023, "feature_fraction_bynode": 0.4}
 XGBOOST = {"max_depth": 6, "eta": 0.3}
 FULL_CLASSES = 10  # with more, each leaf holds so many numbers that there must be fewer leaves
 
@@ -79,13 +80,15 @@ def grow_xgboost(
     """`objective` takes margins, and gives their gradients and Hessians."""
     classes = part.labels.max() + 1
     task = {"objective": "multi:softprob", "num_class": classes} if classes > 2 else {"objective": "binary:logistic"}
-    rows = xgboost.QuantileDMatrix(part.values, part.labels, weight=part.weights, max_bin=parameters.get("max_bin"))
-    watched = [(xgboost.DMatrix(held.values, held.labels, weight=held.weights), "held")] if held else []
+    rows = xgboost.QuantileDMatrix(
+        part.values, part.labels, weight=part.weights, base_margin=part.starts, max_bin=parameters.get("max_bin")
+    )
+    watched = held and xgboost.DMatrix(held.values, held.labels, weight=held.weights, base_margin=held.starts)
     booster = xgboost.train(
         task | {"nthread": THREADS, "verbosity": 0} | parameters,
         rows,
         rounds,
-        evals=watched,
+        evals=[(watched, "held")] if watched else [],
         obj=(lambda margins, _: objective(margins)) if objective else None,
         callbacks=[xgboost.callback.EarlyStopping(rounds=PATIENCE, save_best=True, min_delta=1e-5)] if held else None,
         verbose_eval=False,
