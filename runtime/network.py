@@ -1,7 +1,10 @@
 """An ONNX graph on ONNX Runtime, which is imported only when a graph first runs."""
 
+import ctypes
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,17 @@ def open_session(graph: bytes) -> Any:
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", "/dev/null")  # no files
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    _release_code()
+    return session
+
+
+def _release_code() -> None:
+    """Opening a graph touches far more of ONNX Runtime's code than running it does. Pages that are needed come back."""
+    for mapping in Path("/proc/self/maps").read_bytes().splitlines():
+        if b" r-xp " in mapping and b"/onnxruntime_pybind11_state" in mapping:
+            start, end = (int(address, 16) for address in mapping.split()[0].split(b"-"))
+            ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
 
 
 def run_session(session: Any, sequences: NDArray[np.float32]) -> NDArray[np.float32]:
