@@ -21,8 +21,7 @@ QUESTIONS = 16
 ROUNDS = 400
 PATIENCE = 20  # rounds with no gain on the rows held back
 THREADS = 2  # fixed, since LightGBM repeats its results only with the same number
-LIGHTGBM = {"learning_rate": 0.1, "reg_lambda": 5, "min_data_in_leaf": 20, "max_delta_step": 3}
-LIGHTGBM |= {"max_bin": 1023, "feature_fraction_bynode": 0.4}
+LIGHTGBM = {"learning_rate": 0.1, "reg_lambda": 1, "min_data_in_leaf": 10, "feature_fraction": 0.6, "max_delta_step": 3}
 XGBOOST = {"max_depth": 6, "eta": 0.3}
 FULL_CLASSES = 10  # with more, each leaf holds so many numbers that there must be fewer leaves
 
