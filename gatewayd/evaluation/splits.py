@@ -1,7 +1,7 @@
 """The protocols: which rows train, and which test. Nothing has been fitted to any row before this."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +29,10 @@ def usual_protocol(data: Dataset) -> str:
 def splits(data: Dataset, protocol: str, options: Evaluating, folds: int, seed: int) -> list[Split]:
     check_classes(data, folds if protocol in ("folds", "holdout") else 1, copies_count=False)
     rng = np.random.default_rng(seed)
-    if protocol in ("folds", "holdout") and data.domain:
-        return list(_by_whole_groups(data, folds, rng) if protocol == "folds" else _refuse_overlap(data))
+    if protocol == "holdout" and data.domain:
+        _refuse_overlap(data)
+    if protocol == "folds" and data.domain:
+        return list(_by_whole_groups(data, folds, rng))
     if protocol == "folds":
         dealt = deal(data.labels, folds, rng)
         return [Split(f"fold {fold + 1}", dealt == fold) for fold in range(folds)]
@@ -81,7 +83,7 @@ def _by_whole_groups(data: Dataset, folds: int, rng: np.random.Generator) -> Ite
     return (Split(f"fold {fold + 1}", dealt[which] == fold) for fold in range(folds))
 
 
-def _refuse_overlap(data: Dataset) -> Iterator[Split]:
+def _refuse_overlap(data: Dataset) -> NoReturn:
     raise InputError(
         f"{data.source}: windows overlap, so random rows would test on what was trained; use --protocol time or group, "
         "or folds with as many networks or vehicles"

@@ -49,9 +49,9 @@ class Dataset:
         rows = {name: values[chosen] for name, values in self.rows.items()}
         return replace(self, columns=tuple(column[chosen] for column in self.columns), rows=rows)
 
-    def relabelled(self, classes: Sequence[str], names: Sequence[str] | None = None) -> Self:
-        """With other classes. Each present class becomes the one in `names`, or has no label if there is none."""
-        places = [classes.index(name) if name in classes else UNLABELLED for name in names or self.classes]
+    def relabelled(self, classes: Sequence[str]) -> Self:
+        """With other classes. A row whose class is not among them has no label."""
+        places = [classes.index(name) if name in classes else UNLABELLED for name in self.classes]
         labels = np.array([*places, UNLABELLED])[self.labels]
         return replace(
             self, rows=self.rows | {"label": labels}, classes=tuple(classes), benign=self.benign and not places[0]

@@ -170,5 +170,6 @@ def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
 
 def _header_of(rows: list[list[Any]]) -> int:
     """The first row that is about as full as the rest. A title fills few cells, even if it is padded with more."""
-    fullest = max(min(sum(map(_is_filled, cells)), _usual_width(rows)[0]) for cells in rows)
-    return next(at for at, cells in enumerate(rows) if sum(map(_is_filled, cells)) > fullest * 2 / 3)
+    filled = [sum(map(_is_filled, cells)) for cells in rows]
+    fullest = min(max(filled), _usual_width(rows)[0])
+    return next(at for at, count in enumerate(filled) if count > fullest * 2 / 3)

@@ -48,13 +48,16 @@ def _text_bits(text: str) -> int:
 
 class Sampler:
     def __init__(self, features: int, memory_mb: int, seed: int, distinct: bool, runs: bool) -> None:
-        self.seen = 0
         self._features, self._bytes = features, (memory_mb - LIBRARY_MB) << 20
         self._seed, self._distinct, self._runs = seed, distinct, runs
         self._parts: list[Rows] = []
         self._held = 0
         self._seen = np.empty(0, np.int64)  # by class
         self._bars = np.empty(0, np.uint64)  # by class: no row with a higher priority is kept
+
+    @property
+    def seen(self) -> int:
+        return int(self._seen.sum())
 
     @property
     def capacity(self) -> int:
@@ -66,7 +69,6 @@ class Sampler:
         if not len(labels):
             return
         places = self.seen + np.arange(len(labels))
-        self.seen += len(labels)
         identity = [rows[name] for name in (*range(self._features), "kind", "class") if name in rows]
         hashes = fingerprints(identity if self._distinct else [places], self._seed)
         priority = fingerprints([rows["entity"], places // STRETCH_ROWS], self._seed) if self._runs else hashes
