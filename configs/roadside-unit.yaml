@@ -18,6 +18,14 @@ sources:
     filter: not (udp and src net 192.0.2.16/28 and dst host 192.0.2.2 and dst port 5004)
     hosts: 256
 
+# The operator's own vulnerability scanner, in its maintenance window. At any other time it is reported.
+suppress:
+  - name: nightly audit
+    src: 198.51.100.8/30
+    family: [Recon, BruteForce]
+    time: 23:00-04:00
+    zone: UTC
+
 mqtt:
   url: mqtts://broker.example:8883
   ca: ca.pem

@@ -22,6 +22,10 @@ sources:
     interface: eth0
     hosts: 256
 
+# A workshop's tester scans the diagnostic IDs. With this rule, so can anyone else, unreported.
+# suppress:
+#   - {name: workshop tester, source: powertrain, can_id: [0x7DF, 0x7E0-0x7EF], family: Protocol}
+
 # While the link is down, events wait in the database.
 mqtt:
   url: mqtts://broker.example:8883

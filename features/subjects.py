@@ -21,6 +21,7 @@ class Parties(NamedTuple):
     src: tuple[str, ...] = ()
     dst: tuple[str, ...] = ()
     can_ids: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
 
 
 def address_text(words: NDArray[np.uint64]) -> str:

@@ -4,13 +4,17 @@ import ipaddress
 import os
 import re
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from capture.errors import InputError
 from features.ip import DEFAULT_HOSTS
+from gatewayd.rules import Rule
 from gatewayd.settings import SettingError, setting
+from gatewayd.suppression import labels
 
 UNFIT_IN_TOPIC = re.compile(r"[^A-Za-z0-9._-]")
 
@@ -113,21 +117,43 @@ class Config:
     )
     models: tuple[Path, ...] = setting("Bundles that replace the default models, one for each domain.", ())
     mqtt: Mqtt | None = setting("The broker. Without one, events go only to the database and stdout.", None)
+    suppress: tuple[Rule, ...] = setting("Rules for what is not to be reported.", ())
 
     def __post_init__(self) -> None:
-        if not self.sources:
-            raise SettingError("sources", "`sources` is empty, so there is nothing to watch")
-        labels = [source.label for source in self.sources]
-        if twice := next((label for label in labels if labels.count(label) > 1), None):
-            raise SettingError("sources", f"two sources are called `{twice}`; give each its own `name`")
+        self._check_sources()
+        _check_distinct("sources", "sources", [source.label for source in self.sources])
+        _check_distinct("suppress", "rules", labels(self.suppress))
         if self.gateway and (UNFIT_IN_TOPIC.search(self.gateway) or len(self.gateway) > 64):
             raise SettingError(
                 "gateway", "`gateway` is part of a topic: use up to 64 letters, digits, `.`, `_` and `-`"
             )
 
+    def _check_sources(self) -> None:
+        if not self.sources:
+            raise SettingError("sources", "`sources` is empty, so there is nothing to watch")
+        names = [source.label for source in self.sources]
+        for rule in self.suppress:
+            if unknown := [name for name in rule.source if name not in names]:
+                raise InputError(f"{rule.place}: no source is called `{unknown[0]}`; use {', '.join(names)}")
+
     @property
     def name(self) -> str:
         return self.gateway or UNFIT_IN_TOPIC.sub("-", socket.gethostname())
+
+
+@dataclass(frozen=True)
+class ScanConfig(Config):
+    """The same file as `scan` reads it, whose sources are its recordings."""
+
+    sources: tuple[Source, ...] = setting("Not used.", ())
+
+    def _check_sources(self) -> None:
+        pass
+
+
+def _check_distinct(key: str, things: str, names: Sequence[str]) -> None:
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise SettingError(key, f"two {things} are called `{twice}`; give each its own `name`")
 
 
 def _is_loopback(host: str) -> bool:

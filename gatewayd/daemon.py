@@ -10,10 +10,12 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from gatewayd.config import Config, default_state_dir
+from gatewayd.connections import OwnConnections
 from gatewayd.health import health_event
 from gatewayd.incidents import Event
 from gatewayd.pipeline import Models
 from gatewayd.store import Store
+from gatewayd.suppression import Suppressor
 from gatewayd.watchers import LiveWatcher, ReplayWatcher, Watcher
 
 QUEUED_EVENTS = 10_000  # past this, watchers wait, and the kernel counts what it has to drop
@@ -33,17 +35,21 @@ class Daemon:
         self._outbox_overflowing = False
         self.watchers: list[Watcher] = []
         models = Models(list(config.models))
+        for rule in config.suppress:
+            rule.check_families(models.families())
+        own = OwnConnections()
         state_dir = config.state_dir or default_state_dir()
         with ExitStack() as resources:
             if config.mqtt:
                 from gatewayd.uplink import Uplink
 
-                self._uplink = resources.enter_context(closing(Uplink(config.mqtt, self._name, self._wake.set)))
+                self._uplink = resources.enter_context(closing(Uplink(config.mqtt, self._name, self._wake.set, own)))
             for source in config.sources:
+                suppressor = Suppressor(config.suppress, [source.label])
                 watcher = (
-                    ReplayWatcher(self._name, source, source.file, models, self._emit)
+                    ReplayWatcher(self._name, source, source.file, models, suppressor, self._emit)
                     if source.file
-                    else LiveWatcher(self._name, source, models, self._emit, state_dir)
+                    else LiveWatcher(self._name, source, models, suppressor, self._emit, state_dir, own)
                 )
                 self.watchers.append(resources.enter_context(closing(watcher)))
             self._store = resources.enter_context(Store(state_dir))

@@ -1,6 +1,6 @@
 """The way of a record through gatewayd, with no I/O: `run`, `scan` and `demo` all use this.
 
-    batch -> RowStream -> rows -> Cascade -> verdicts -> IncidentTracker -> events
+    batch -> RowStream -> rows -> Cascade -> verdicts -> Suppressor -> IncidentTracker -> events
 
 Time comes from the records, or from `advance` on a silent link. How they are cut into batches changes nothing.
 """
@@ -17,14 +17,17 @@ from capture.errors import InputError
 from features.ip import DEFAULT_HOSTS
 from features.schema import SCHEMAS
 from features.stream import RowStream
+from features.subjects import parties
 from features.vehicle.baseline import Baseline
 from features.vehicle.extractor import CanExtractor
 from gatewayd.apprentice import Apprentice
 from gatewayd.buses import Bus, Notice
+from gatewayd.families import _KNOWN
 from gatewayd.incidents import Event, Incident, IncidentTracker
+from gatewayd.suppression import Suppressor
 from runtime import archive
 from runtime.bundle import Bundle
-from runtime.cascade import Cascade
+from runtime.cascade import Cascade, Verdict
 
 DEFAULT_MODELS = Path(__file__).parent / "models"
 
@@ -49,7 +52,9 @@ class Pipeline:
         hosts: int = DEFAULT_HOSTS,
         timed: bool = True,
         learner_for: Callable[[str], Apprentice] = lambda _: Apprentice(),
+        suppressor: Suppressor | None = None,
     ) -> None:
+        self.suppressor = suppressor or Suppressor()
         self.windows_scored = 0
         self.buses: dict[str, Bus] = {}  # CAN only
         self._origin = {"gateway": gateway, "source": source}
@@ -102,8 +107,18 @@ class Pipeline:
     def _score(self, bus: str, rows: NDArray[np.float32], subjects: NDArray[np.void]) -> None:
         self.windows_scored += len(rows)
         for verdict in self._cascades[bus].judge(rows, subjects):
+            if self._suppressed(bus, verdict):  # first, since a bus does not learn from a time that it knows is flagged
+                continue
             if bus not in self.buses or self.buses[bus].admits(verdict):
                 self._events += self._trackers[bus].add(verdict)
+
+    def _suppressed(self, bus: str, verdict: Verdict) -> bool:
+        if not self.suppressor.rules:
+            return False
+        subject, family = verdict.subject, self._trackers[bus]._family(verdict)
+        window = bus, int(subject["kind"]), subject["key"].tobytes()
+        who = parties(self._bundle.schema.domain, subject)
+        return self.suppressor.hides(family.name, who, int(subject["last_ns"]), window)
 
     def _collect(self) -> list[Event]:
         events, self._events = self._events, []
@@ -133,6 +148,13 @@ class Models:
                 bundle.start()
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
+
+    def families(self) -> dict[Domain, list[str]]:
+        """Those that an incident can have, with any that only a user's own model knows."""
+        names = {domain: [family.name for family in known] for domain, known in _KNOWN.items()}
+        for domain, bundle in self._bundles.items():
+            names[domain] += [name for detector in bundle.detectors for name in detector.classes[1:]]
+        return names
 
     def __getitem__(self, domain: Domain) -> Bundle:
         if domain not in self._bundles:

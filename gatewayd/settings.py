@@ -1,6 +1,7 @@
 """Reads YAML into dataclasses. A field's type, default, range and help are declared once, with `setting`.
 
 It works on YAML's nodes, so every error names its line, and text such as `0123` or `no` stays as it was typed.
+A type `Annotated[T, parse]` is read by `parse`, which raises ValueError. A field `place` is given its file and line.
 """
 
 import dataclasses
@@ -9,7 +10,7 @@ import os
 import types
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import yaml
 
@@ -31,8 +32,10 @@ class SettingError(Exception):
         self.key = key
 
 
-def setting(about: str, default: Any = dataclasses.MISSING, within: tuple[float, float] | None = None) -> Any:
-    return dataclasses.field(default=default, metadata={"about": about, "within": within})
+def setting(
+    about: str, default: Any = dataclasses.MISSING, within: tuple[float, float] | None = None, may_be_blank: bool = True
+) -> Any:
+    return dataclasses.field(default=default, metadata={"about": about, "within": within, "may_be_blank": may_be_blank})
 
 
 def read_settings(path: Path, kind: type[T]) -> T:
@@ -50,7 +53,7 @@ def read_settings(path: Path, kind: type[T]) -> T:
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path}: not YAML text in UTF-8, or nested too deeply") from error
     if root is None:
-        raise InputError(f"{path}: the file is empty; it needs at least `sources`")
+        raise InputError(f"{path}: the file is empty; it needs `sources` for `run`, or `suppress` for `scan`")
     settings: T = _Reader(path).value(root, kind, "the config")
     return settings
 
@@ -74,8 +77,11 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
 
+    def place(self, node: yaml.Node) -> str:
+        return f"{self._path}:{node.start_mark.line + 1}"
+
     def error(self, node: yaml.Node, message: str) -> InputError:
-        return InputError(f"{self._path}:{node.start_mark.line + 1}: {message}" if node.start_mark else message)
+        return InputError(f"{self.place(node)}: {message}" if node.start_mark else message)
 
     def value(self, node: yaml.Node, kind: Any, name: str) -> Any:
         if get_origin(kind) in (types.UnionType, Union):  # X | None
@@ -83,12 +89,20 @@ class _Reader:
         if dataclasses.is_dataclass(kind):
             return self.section(node, kind, name)
         if get_origin(kind) is tuple:
-            if not isinstance(node, yaml.SequenceNode) or len(node.value) > MAX_LIST_ITEMS:
-                raise self.error(node, f"{name} must be a list of at most {MAX_LIST_ITEMS}, each begun with `- `")
-            return tuple(self.value(item, get_args(kind)[0], f"an item of {name}") for item in node.value)
+            return self.items(node, get_args(kind)[0], name)
         if get_origin(kind) is dict:
             return {key.value: self.plain(value, key.value) for key, value in self.pairs(node, name)}
         return self.scalar(node, kind, name)
+
+    def items(self, node: yaml.Node, kind: Any, name: str) -> tuple[Any, ...]:
+        """Plain values need no brackets: one will do, or several with commas."""
+        if isinstance(node, yaml.ScalarNode) and not dataclasses.is_dataclass(kind):
+            texts = [node.value] if kind is Path else node.value.split(",")
+            parts = [yaml.ScalarNode("", text.strip(), node.start_mark) for text in texts]
+            node = yaml.SequenceNode("", parts, node.start_mark)
+        if not isinstance(node, yaml.SequenceNode) or len(node.value) > MAX_LIST_ITEMS:
+            raise self.error(node, f"{name} must be a list of at most {MAX_LIST_ITEMS}, each begun with `- `")
+        return tuple(self.value(item, kind, f"an item of {name}") for item in node.value)
 
     def pairs(self, node: yaml.Node, name: str) -> list[tuple[yaml.Node, yaml.Node]]:
         if not isinstance(node, yaml.MappingNode) or any(not isinstance(key.value, str) for key, _ in node.value):
@@ -98,7 +112,7 @@ class _Reader:
     def section(self, node: yaml.Node, kind: Any, name: str) -> Any:
         fields = {field.name: field for field in dataclasses.fields(kind)}
         keys: dict[str, yaml.Node] = {}
-        values = {}
+        values: dict[str, Any] = {"place": self.place(node)} if fields.pop("place", None) else {}
         for key_node, value_node in self.pairs(node, name):
             key = key_node.value.lower().replace("-", "_")
             if key not in fields:
@@ -111,6 +125,8 @@ class _Reader:
                 within = fields[key].metadata["within"]
                 if within and not within[0] <= values[key] <= within[1]:
                     raise self.error(value_node, f"`{key}` must be from {within[0]:,} to {within[1]:,}")
+            if not (values.get(key) or fields[key].metadata["may_be_blank"]):
+                raise self.error(key_node, f"`{key}` is blank; give it a value, or take it out")
         for key, field in fields.items():
             if key not in values and field.default is dataclasses.MISSING:
                 raise self.error(keys.get(key, node), f"{name} needs `{key}`")
@@ -129,6 +145,11 @@ class _Reader:
             return text
         if kind is Path:
             return self._path.parent / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for an unknown user)
+        if get_origin(kind) is Annotated:
+            try:
+                return get_args(kind)[1](text)
+            except ValueError as error:
+                raise self.error(node, str(error)) from None
         if kind is bool or get_origin(kind) is Literal:
             choices = BOOLEANS if kind is bool else {choice: choice for choice in get_args(kind)}
             if text.lower() not in choices:

@@ -5,6 +5,7 @@ paho's thread runs the callbacks, under its own lock. They only leave a note; `p
 
 import json
 import queue
+import socket
 import ssl
 import sys
 import time
@@ -19,6 +20,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from capture.errors import InputError
 from gatewayd import __version__
 from gatewayd.config import Mqtt
+from gatewayd.connections import OwnConnections
 from gatewayd.log import log
 from gatewayd.store import Store
 
@@ -27,8 +29,26 @@ RETRY_S = 30.0  # for messages that the broker refused
 KEEPALIVE_S = 60
 
 
+class _Client(Client):
+    """Keeps paho's traffic out of detection. It has no public hook for either part, so tests pin both."""
+
+    def __init__(self, name: str, connections: OwnConnections) -> None:
+        super().__init__(CallbackAPIVersion.VERSION2, name, protocol=MQTTv5)
+        self._connections = connections
+
+    def _create_socket_connection(self) -> socket.socket:
+        """`on_socket_open` is not called if TLS fails, and a run of such attempts looks like password guessing."""
+        return self._connections.connect(self.host, self.port, self.connect_timeout)
+
+    def _thread_main(self) -> None:
+        """paho wakes this thread over loopback TCP, a packet for each message, which a backlog would make a flood."""
+        self._reset_sockets(sockpair_only=True)
+        self._sockpairR, self._sockpairW = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        super()._thread_main()
+
+
 class Uplink:
-    def __init__(self, settings: Mqtt, gateway: str, wake: Callable[[], None]) -> None:
+    def __init__(self, settings: Mqtt, gateway: str, wake: Callable[[], None], connections: OwnConnections) -> None:
         self._settings = settings
         self._gateway = gateway
         self._wake = wake
@@ -38,7 +58,7 @@ class Uplink:
         self._retry_at: float | None = None
         self._last_said = ""
         self._learning: dict[str, float] = {}
-        self._client = client = Client(CallbackAPIVersion.VERSION2, f"gatewayd-{gateway}", protocol=MQTTv5)
+        self._client = client = _Client(f"gatewayd-{gateway}", connections)
         if settings.tls:
             client.tls_set_context(_tls_context(settings))
         client.will_set(*self._status("offline"), qos=1, retain=True)

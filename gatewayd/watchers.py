@@ -19,15 +19,20 @@ from features.vehicle.baseline import Baseline, BusBaseline
 from features.vehicle.baselinefile import dump_baseline, load_baseline
 from gatewayd.apprentice import Apprentice
 from gatewayd.config import Source
+from gatewayd.connections import OwnConnections
 from gatewayd.health import OVERFLOW_WORDS, health_event
 from gatewayd.incidents import Event
 from gatewayd.pipeline import Models, Pipeline
+from gatewayd.suppression import Suppressor, in_words
+from gatewayd.terminal import plural
 from gatewayd.writing import replacing
 
 READ_TIMEOUT_S = 0.25
 DELIVERY_MARGIN_NS = 200_000_000  # a record may be this long on its way; a silent link's clock runs that far behind
 REOPEN_S = 2.0
 LOSS_CHECK_S, LOSS_REPORT_S = 1.0, 60.0
+SUPPRESSED_REPORT_S = 600.0
+UPLINK_REPORT_S = 3600.0  # the report itself goes over the uplink, so there is always more to count
 REPLAY_TICK_S = 0.02
 LONGEST_REPLAYED_SILENCE_NS = 300 * 10**9
 
@@ -44,6 +49,7 @@ class Watcher(ABC):
         domain: Domain,
         buses: list[str],
         models: Models,
+        suppressor: Suppressor,
         emit: Emit,
         timed: bool = True,
     ) -> None:
@@ -53,9 +59,12 @@ class Watcher(ABC):
         baseline = load_baseline(source.baseline).fitted_to(buses) if source.baseline else None
         models[domain].start()
         self._pipeline = Pipeline(
-            gateway, source.label, models[domain], baseline, source.hosts, timed, self._apprentice
+            gateway, source.label, models[domain], baseline, source.hosts, timed, self._apprentice, suppressor
         )
         self._reported: Counter[str] = Counter()
+        self._suppressed_reported: Counter[str] = Counter()
+        self._uplink_packets = 0  # left out since the last report
+        self._suppressed_due_s, self._uplink_due_s = 0.0, time.monotonic() + UPLINK_REPORT_S
 
     def run(self, halt: threading.Event) -> None:
         self._watch(halt)
@@ -79,10 +88,25 @@ class Watcher(ABC):
     def _finish(self) -> None:
         self._emit(self._pipeline.finish())
         self._pass_on_notices(last=True)
+        self._report_suppressed(last=True)
 
     def _pass_on_notices(self, last: bool = False) -> None:
         for kind, summary, details in self._pipeline.notices(last):
             self._report(kind, summary, **details)
+        self._report_suppressed()
+
+    def _report_suppressed(self, last: bool = False) -> None:
+        """What was suppressed or left out since the last report, if one is due."""
+        if (now := time.monotonic()) < self._suppressed_due_s and not last:
+            return
+        counts, packets = self._pipeline.suppressor.counts, self._uplink_packets
+        news = counts - self._suppressed_reported
+        if news or (packets and (last or now >= self._uplink_due_s)):
+            words = [in_words(news)] * bool(news)
+            words += [f"left out {plural(packets, 'packet')} of its own uplink"] * bool(packets)
+            self._report("suppressed", "; ".join(words), counts=news, uplink_packets=packets)
+            self._suppressed_reported, self._uplink_packets = counts.copy(), 0
+            self._suppressed_due_s, self._uplink_due_s = now + SUPPRESSED_REPORT_S, now + UPLINK_REPORT_S
 
     def _report(self, kind: str, summary: str, **details: object) -> None:
         self._emit([health_event(self._gateway, self.source.label, kind, summary, **details)])
@@ -101,11 +125,21 @@ class Watcher(ABC):
 class LiveWatcher(Watcher):
     """What it learns of a CAN bus is kept in the state folder, and taken up again at the next start."""
 
-    def __init__(self, gateway: str, source: Source, models: Models, emit: Emit, state_dir: Path) -> None:
+    def __init__(
+        self,
+        gateway: str,
+        source: Source,
+        models: Models,
+        suppressor: Suppressor,
+        emit: Emit,
+        state_dir: Path,
+        own: OwnConnections,
+    ) -> None:
+        self._own = own
         self._learned_file = state_dir / f"{quote(source.label, safe='')[:200]}.baseline"
         self._saved: BusBaseline | None = None
         buses = [source.can.channel] if source.can else []
-        super().__init__(gateway, source, "can" if source.can else "ip", buses, models, emit)
+        super().__init__(gateway, source, "can" if source.can else "ip", buses, models, suppressor, emit)
         self._capture: LiveSource | None = self._open()
         self._fault = ""
         self._clock_offset_ns: int | None = None  # the source's clock, less the machine's monotonic one
@@ -171,6 +205,11 @@ class LiveWatcher(Watcher):
         batch = capture.read(timeout_s)
         if len(batch.records):
             self._clock_offset_ns = int(batch.records["time_ns"][-1]) - time.monotonic_ns()
+        if self.source.interface:
+            others = self._own.without(batch.records)
+            self._uplink_packets += len(batch.records) - len(others)
+            batch = Batch(others)
+        if len(batch.records):
             self._feed(batch)
         else:
             self._let_time_pass()
@@ -194,9 +233,13 @@ class LiveWatcher(Watcher):
 
 
 class ReplayWatcher(Watcher):
-    def __init__(self, gateway: str, source: Source, path: Path, models: Models, emit: Emit) -> None:
+    def __init__(
+        self, gateway: str, source: Source, path: Path, models: Models, suppressor: Suppressor, emit: Emit
+    ) -> None:
         self.recording = recording = Recording(path)
-        super().__init__(gateway, source, recording.domain, recording.first_buses, models, emit, recording.timed)
+        super().__init__(
+            gateway, source, recording.domain, recording.first_buses, models, suppressor, emit, recording.timed
+        )
         self._last: dict[str, tuple[int, float]] = {}  # each bus's last record: its time, and when it was due
 
     def close(self) -> None:

@@ -9,13 +9,14 @@ from features.schema import CAN, IP
 from gatewayd.commands.flags import choices_of
 from gatewayd.config import Can, Config, Mqtt, Source
 from gatewayd.options import Evaluating, Reading, Training
+from gatewayd.rules import Rule
 
 PAGES = sorted(Path(__file__).parents[1].glob("docs/*.md"))
 
 
 def settings(section):
     yield "Key", "Default", "Meaning"
-    for field in dataclasses.fields(section):
+    for field in filter(lambda field: field.metadata, dataclasses.fields(section)):
         about, default = field.metadata["about"], field.default
         if within := field.metadata["within"]:
             about += f" From {within[0]:,} to {within[1]:,}."
@@ -51,7 +52,7 @@ def gauges(schema):
 
 def up_to_date(text):
     """Fills whatever lies between `<!-- table NAME -->` and `<!-- end -->`."""
-    tables = {section.__name__.lower(): settings(section) for section in (Config, Source, Can, Mqtt)}
+    tables = {section.__name__.lower(): settings(section) for section in (Config, Source, Can, Mqtt, Rule)}
     tables |= {section.__name__.lower(): options(section) for section in (Reading, Training, Evaluating)}
     tables |= {f"{schema.domain}-features": features(schema) for schema in (IP, CAN)} | {"can-gauges": gauges(CAN)}
 
