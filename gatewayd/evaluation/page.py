@@ -1,18 +1,12 @@
 """An evaluation as one HTML page that needs no script, font or network."""
 
-from html import escape
 from typing import Any
 
 from gatewayd.evaluation.summary import Table, introduction, tables
+from gatewayd.markup import cells, document, escape, grid
 
 STYLE = """
-:root { color-scheme: light dark; --line: #8884; --ink: #2467c9 }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 h2, summary { font-size: 1.2rem; font-weight: 600; margin: 2rem 0 .5rem } h3 { font-size: 1rem; margin-bottom: 0 }
-p { margin: .25rem 0 } .scroll { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .75rem; text-align: right; border-bottom: 1px solid var(--line); white-space: nowrap }
-th:first-child { text-align: left } tbody th { font-weight: 400 }
 .matrix td { border: 1px solid var(--line); padding: .25rem .5rem; font-size: .85rem }
 .matrix thead th + th { writing-mode: vertical-rl; rotate: 180deg; font-weight: 400; border: 0; text-align: left }
 .curves { display: flex; flex-wrap: wrap; gap: 1rem } figure { margin: 0; width: 11rem; overflow-wrap: anywhere }
@@ -28,42 +22,31 @@ AXES = (
 
 def page(results: dict[str, Any]) -> str:
     files = results["data"]["files"]
-    title = escape(f"Evaluation on {files[0]}" + f" and {len(files) - 1} more" * (len(files) > 1))
+    title = f"Evaluation on {files[0]}" + f" and {len(files) - 1} more" * (len(files) > 1)
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
-        f"<title>{title}</title><style>{STYLE}</style><h1>{title}</h1>",
         *(f"<p>{escape(line)}</p>" for line in introduction(results)),
         *map(_table, tables(results)),
         *map(_plots, results["models"]),
     ]
-    return "\n".join(parts) + "</html>\n"
+    return document(title, STYLE, parts)
 
 
 def _table(table: Table) -> str:
-    rows = [(name, "".join(f"<td>{escape(cell)}</td>" for cell in cells)) for name, *cells in table.rows]
-    return f"<h2>{escape(table.title)}</h2>{_grid(table.header, rows)}"
-
-
-def _grid(header: list[str], rows: list[tuple[str, str]], kind: str = "") -> str:
-    head = "".join(f'<th scope="col">{escape(name)}</th>' for name in header)
-    body = "".join(f'<tr><th scope="row">{escape(name)}</th>{cells}</tr>' for name, cells in rows)
-    return (
-        f'<div class="scroll"><table class="{kind}"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
-    )
+    rows = [(escape(name), cells(*rest)) for name, *rest in table.rows]
+    return f"<h2>{escape(table.title)}</h2>{grid(table.header, rows)}"
 
 
 def _plots(model: dict[str, Any]) -> str:
     classes, counts = model["confusion"]["classes"], model["confusion"]["rows"]
     rows = [
-        (name, "".join(_cell(row, column, counts[row]) for column in range(len(classes))))
+        (escape(name), "".join(_cell(row, column, counts[row]) for column in range(len(classes))))
         for row, name in enumerate(classes)
     ]
     curves = "".join(_curve(model, name) for name in model["pr_curves"]["precision"])
     return (
         f"<details{' open' * (model['role'] in ('recipe', 'model'))}><summary>{escape(model['name'])}</summary>"
         "<h3>Confusion matrix</h3><p>A row is an actual class, and a column a predicted one. Runs are added up.</p>"
-        f"{_grid(['', *classes], rows, 'matrix')}"
+        f"{grid(['', *classes], rows, 'matrix')}"
         "<h3>Precision against recall</h3><p>Each class against the rest.</p>"
         f'<div class="curves">{curves}</div></details>'
     )
