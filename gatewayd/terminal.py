@@ -34,10 +34,11 @@ def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
         )
 
 
-def clock(seconds: float) -> str:
+def clock(seconds: float, decimals: int | None = None) -> str:
     if seconds < FIRST_DATE_S:
-        return f"{seconds:.2f} s"
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+        return f"{seconds:.{2 if decimals is None else decimals}f} s"
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return f"{moment:%Y-%m-%d %H:%M:%S}" + (f".{moment:%f}"[: decimals + 1] if decimals else "")
 
 
 def plural(count: int, noun: str) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 from features.vehicle.baseline import Baseline
 from features.vehicle.baselinefile import dump_baseline
 from features.vehicle.learner import learned_from
-from gatewayd.commands.scan import report
+from gatewayd.commands.scan import print_results
 from gatewayd.config import Config, Source
 from gatewayd.daemon import Daemon
+from gatewayd.findings import Findings
 from gatewayd.incidents import Event
 from gatewayd.log import log
 from gatewayd.synthetic import attacks, ordinary, tampering, vehicle
@@ -54,7 +55,7 @@ def main(arguments: Namespace) -> bool:
         with Daemon(Config(sources, "demo", Path(folder)), show) as daemon:
             daemon.run(finished)
     found = sorted(incidents.values(), key=lambda incident: incident["start"])
-    report(found, Counter(records=sum(records.values()), skipped=0), {"faults": []}, True, arguments.format)
+    print_results(Findings(incidents=found, totals=Counter(records=sum(records.values()), skipped=0)), arguments.format)
     return True
 
 
