@@ -31,7 +31,17 @@ NANOSECOND_MAGICS = (b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d")
 PCAP_MAGICS = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", *NANOSECOND_MAGICS)
 PCAPNG_MAGIC = b"\x0a\x0d\x0d\x0a"
 MAX_BLOCK_BYTES = 1 << 24
-LINK_NAMES = {9: "PPP", 105: "802.11", 127: "802.11 radiotap", 239: "NFLOG", 253: "netlink"}
+LINK_NAMES = {
+    0: "loopback",
+    1: "Ethernet",
+    9: "PPP",
+    113: "Linux cooked",
+    276: "Linux cooked v2",
+    105: "802.11",
+    127: "802.11 radiotap",
+    239: "NFLOG",
+    253: "netlink",
+}
 
 MAX_PACKET_BYTES = cython.declare(uint32_t, 1 << 19)
 MAX_INTERFACES = cython.declare(uint32_t, 4096)
@@ -104,9 +114,13 @@ class _FileDecoder(PacketParser):  # type: ignore[misc]
         self.cut = f"byte {offset:,}" if rest else ""
         return ()
 
+    def why_passed_over(self) -> str:
+        return f"its {LINK_NAMES.get(self.last_link, self.last_link)} frames carry no IP, ARP or GeoNetworking"
+
     def why_skipped(self) -> str:
         causes = [f"of unsupported link type {LINK_NAMES.get(link, link)}" for link in sorted(self.unsupported)[:5]]
-        if self.skipped > self.others + sum(self.unsupported.values()):
+        causes += ["encrypted 802.11"] * bool(self.encrypted)
+        if self.skipped > self.others + self.encrypted + sum(self.unsupported.values()):
             causes.append("malformed")
         if self.others:
             left, read, wanted = ("CAN", "IP", "can") if self.frames is None else ("not CAN", "CAN", "'not can'")

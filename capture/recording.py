@@ -14,7 +14,7 @@ from capture.clock import Clock
 from capture.compression import READ_ERRORS, unpacked
 from capture.errors import InputError
 from capture.formats import recognise
-from capture.pcap import MAX_BLOCK_BYTES
+from capture.pcap import MAX_BLOCK_BYTES, PcapDecoder, PcapngDecoder
 from capture.records import BATCH_RECORDS
 
 READ_BYTES = 1 << 18  # small enough to be parsed while it is still in the processor's cache
@@ -43,6 +43,7 @@ class Recording:
         self._filled = 0
         self._offset = 0  # of the buffer's first byte, in the decompressed file
         self._stream_ended_early = False
+        self._gave_packets = False
         while self._filled < SNIFF_BYTES and self._fill():
             pass
         try:
@@ -88,14 +89,20 @@ class Recording:
         ahead, self._ahead = iter(self._ahead), []
         for records in itertools.chain(ahead, self._rest):
             if self.domain == "ip":
+                self._gave_packets = True
                 yield Batch(records)
             else:
                 yield from self._by_bus(self._clock.mend(records))
 
     @property
+    def unanalysed(self) -> int:
+        """Its sound packets, if every one of them is of a protocol that holds nothing to judge."""
+        return self.records - self.skipped if self.domain == "ip" and not self._gave_packets else 0
+
+    @property
     def complete(self) -> bool:
-        """Whether finding nothing in it means anything: it is undamaged, and not all of it was skipped."""
-        return not self.damage and (self.skipped < self.records or not self.records)
+        """Whether finding nothing in it means anything: it is undamaged, and some of it was analysed."""
+        return not self.damage and (self.skipped + self.unanalysed < self.records or not self.records)
 
     def faults(self) -> list[str]:
         """What kept any of it from being analysed, in words."""
@@ -103,7 +110,10 @@ class Recording:
         causes += ["having a negative time"] * bool(self._clock.dropped)
         share = "all" if self.skipped == self.records else f"{self.skipped:,} of"
         skips = f"{self.path}: {share} {self.records:,} records were skipped as {' or as '.join(causes)}"
-        return [fault for fault in (skips * bool(self.skipped), self.cut, self.damage) if fault]
+        idle = ""
+        if self.unanalysed and isinstance(self._decoder, PcapDecoder | PcapngDecoder):
+            idle = f"{self.path}: nothing could be analysed: {self._decoder.why_passed_over()}"
+        return [fault for fault in (skips * bool(self.skipped), idle, self.cut, self.damage) if fault]
 
     def _read_ahead(self) -> list[Records]:
         ahead: list[Records] = []

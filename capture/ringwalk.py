@@ -20,6 +20,7 @@ PACKET_NANOSECONDS = cython.declare(cython.int, 8)
 PACKET_CAPTURED_SIZE = cython.declare(cython.int, 12)
 PACKET_WIRE_SIZE = cython.declare(cython.int, 16)
 PACKET_LINK_OFFSET = cython.declare(cython.int, 24)
+PACKET_VLAN_TAG = cython.declare(cython.int, 32)
 STATUS_KERNEL = cython.declare(uint32_t, 0)
 STATUS_USER = cython.declare(uint32_t, 1)
 
@@ -44,6 +45,7 @@ class RingDecoder(PacketParser):  # type: ignore[misc]
             at: cython.Py_ssize_t = self.block + self.word(self.block + BLOCK_FIRST_OFFSET)[0]
             for _ in range(packets):
                 seconds: int64_t = self.word(at + PACKET_SECONDS)[0]
+                self.vlan = self.word(at + PACKET_VLAN_TAG)[0] & 0xFFF
                 self.parse(
                     at + cython.cast(cython.pointer[uint16_t], self.word(at + PACKET_LINK_OFFSET))[0],
                     self.word(at + PACKET_CAPTURED_SIZE)[0],
