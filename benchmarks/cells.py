@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from capture.batch import Batch, Records
 from features import counters
+from features.baseline import Baseline
 from features.stream import RowStream
-from features.vehicle.baseline import Baseline, BusBaseline
+from features.vehicle.baseline import BusBaseline
 from features.vehicle.frames import groups_of, tags_of
 from runtime.bundle import Bundle
 from runtime.cascade import Cascade
@@ -42,15 +43,18 @@ def by_rules(frames: Records, learned: Records, known: BusBaseline) -> list[Cell
     return [cells_of(frames[odd]), cells_of(frames[odd | changed])]
 
 
+def screens_of(bundle: Bundle) -> Bundle:
+    """With the last word left to each screen."""
+    screens = (replace(one, model=one.screen.model, screen=None) if one.screen else one for one in bundle.detectors)
+    return replace(bundle, detectors=tuple(screens))
+
+
 def by_stages(frames: Records, known: BusBaseline, bundle: Bundle) -> tuple[list[Cells], dict[int, list[float]]]:
     """For the gates, the screens and the whole cascade; and the times at which the last flagged each ID.
 
     A flagged ID's window flags the cells of its suspect frames. The bus's flags those of its unknown IDs.
     """
-    screens = tuple(
-        replace(one, model=one.screen.model, screen=None) if one.screen else one for one in bundle.detectors
-    )
-    cascades = Cascade(replace(bundle, detectors=screens)), Cascade(bundle)
+    cascades = Cascade(screens_of(bundle)), Cascade(bundle)
     strangers = frames[~np.isin(tags_of(frames), list(known.ids))]
     flagged: list[Cells] = [set(), set(), set()]
     times_s: dict[int, list[float]] = {}

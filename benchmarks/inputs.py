@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from capture.records import ACK, PSH, SYN, TCP
 from gatewayd.synthetic import vehicle
-from gatewayd.synthetic.traffic import ROW, address, write_pcap
+from gatewayd.synthetic.traffic import ROW, address
+from gatewayd.synthetic.wire import write_pcap
 
 START_S = 1_700_000_000
 PACKETS_PER_S = 50_000

@@ -18,8 +18,9 @@ from benchmarks import cells
 from benchmarks.drives import ATTACKED, CLEAN, Trial, clean_trials
 from capture.batch import Batch, Records
 from capture.records import FRAME
+from features.baseline import Baseline
 from features.schema import CAN
-from features.vehicle.baseline import Baseline, BusBaseline, id_text
+from features.vehicle.baseline import BusBaseline, id_text
 from features.vehicle.frames import tags_of
 from features.vehicle.learner import learned_from
 from gatewayd.evaluation.replay import Outcome, watch

@@ -2,7 +2,7 @@
 # schema.py says what each means.
 
 cpdef enum:
-    COUNTERS = 20  # room in a window, for either domain
+    COUNTERS = 24  # room in a window, for either domain
     COMMON = 8  # the first so many move with ordinary records, and the rest seldom
     RARE = COUNTERS - COMMON
 
@@ -11,6 +11,9 @@ cpdef enum:  # kinds of IP entity
     PAIR = 1
     SOURCE = 2
     DESTINATION = 3
+    DIALOGUE = 4
+    STATION = 5
+    DEVICE = 6
 
 cpdef enum:  # IP counters
     PACKETS = 0
@@ -33,6 +36,43 @@ cpdef enum:  # IP counters
     LOGINS
     PEERS
     PORTS
+    NEIGHBOURS
+    REFLECTIONS
+    ROTE
+    CALLS
+
+cpdef enum:  # IP gauges
+    V2X = 0
+    PORT_FOCUS
+    WORMS
+    CLOSED_PORTS
+    GUESSES
+    PROBE_SORTS
+    MISSING_REGISTERS
+    MISSING_PAGES
+    EXPLOITS
+    FORGED_CLAIMS
+    RIVAL_ANSWERS
+    UNASKED_ANSWERS
+    STRANGE_UPLOAD  # from here on, a device's measures
+    STRANGERS
+    STRANGE_SERVICES
+    STRANGE_FLOWS
+    UPLOAD
+    SESSIONS
+    SENT_PACKETS
+    VISITS
+    MEASURES = VISITS + 1 - STRANGE_UPLOAD
+
+cpdef enum:  # sorts of a device's acquaintance, in the top byte of its key's tag; the rest is the service or the name
+    PEER = 0
+    SERVICE = 1
+    NAME = 2
+
+cpdef enum:  # of devices
+    HTTP_PORT = 80  # any device may come to use these two, for an update
+    HTTPS_PORT = 443
+    HALF_STEPS = 300  # a device's measures cover this half period and the one before
 
 cpdef enum:  # kinds of CAN entity
     ID = 0

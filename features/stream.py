@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capture.batch import Batch, Domain
-from features.ip import DEFAULT_HOSTS, IpExtractor
-from features.vehicle.baseline import Baseline
+from features.baseline import Baseline
+from features.network.extractor import DEFAULT_HOSTS, IpExtractor
+from features.network.learner import introduce
 from features.vehicle.extractor import CanExtractor
 
 # Takes the bus, the rows and their subjects. It must copy what it keeps.
@@ -30,17 +31,19 @@ class RowStream:
         self._domain = domain
         self._sink = sink
         self.baselines = baseline.buses if baseline else {}
+        self.network = baseline.network if baseline else None
         self._hosts = hosts
         self._timed = timed
 
     def extractor(self, bus: str) -> IpExtractor | CanExtractor:
         if bus not in self.extractors:
             sink = partial(self._sink, bus)
-            self.extractors[bus] = (
-                IpExtractor(sink, self._hosts)
-                if self._domain == "ip"
-                else CanExtractor(sink, self.baselines.get(bus), self._timed)
-            )
+            if self._domain == "can":
+                self.extractors[bus] = CanExtractor(sink, self.baselines.get(bus), self._timed)
+            else:
+                self.extractors[bus] = extractor = IpExtractor(sink, self._hosts)
+                if self.network:
+                    introduce(extractor.devices, self.network)
         return self.extractors[bus]
 
     def feed(self, batch: Batch) -> None:

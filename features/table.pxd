@@ -44,5 +44,7 @@ cdef class Table:
     cdef int free_slot(self, int64_t step) noexcept
     cdef int vacancy(self, int64_t step) noexcept
     cdef Entry* assign(self, int slot, Key* key, int64_t step) noexcept
+    cdef void* get(self, Key key, int64_t step) noexcept
+    cdef void* get_or_add(self, Key key, int64_t step) noexcept
     cdef bint has_room(self, int slot, int64_t step) noexcept
     cdef int32_t* link_to(self, int slot, uint32_t bucket) noexcept

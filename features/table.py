@@ -19,6 +19,7 @@ import numpy as np
 from cython.cimports.capture.machine import prefetch
 from cython.cimports.features.table import CACHE_LINE, NONE, SWEEP_SLOTS, Entry, Key, Memory
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.string import memset
 
 SMALL_TABLE = 1 << 20
 
@@ -110,6 +111,22 @@ class Table:
             if worth <= 1:
                 break
         return best
+
+    def get(self, key: Key, step: int64_t) -> cython.p_void:
+        """The key's entry, or NULL if it has none or has lain idle."""
+        slot: cython.int = self.find(cython.address(key))
+        return cython.NULL if slot == NONE or self.has_room(slot, step) else self.at(slot)
+
+    def get_or_add(self, key: Key, step: int64_t) -> cython.p_void:
+        """Counts as a use. A new entry, or one that has lain idle, has zeros after its Entry and a worth of 1."""
+        slot: cython.int = self.find(cython.address(key))
+        if slot == NONE or self.has_room(slot, step):
+            slot = self.vacancy(step) if slot == NONE else slot
+            memset(self.assign(slot, cython.address(key), step) + 1, 0, self.stride - cython.sizeof(Entry))
+        entry: cython.pointer[Entry] = self.at(slot)
+        entry.last_step = step
+        entry.worth += entry.worth < 1 << 30
+        return entry
 
     def has_room(self, slot: cython.int, step: int64_t) -> cython.bint:
         """Whether the slot can be taken without loss."""

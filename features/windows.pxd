@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from features.counters cimport COMMON, COUNTERS, GAUGES, RARE
 from features.table cimport Entry, Key, Table
@@ -9,6 +9,7 @@ cdef enum:
     BUCKETS = 10
     LONGEST_STEPS = 600
     SAMPLES = 4
+    NOTES = 4
     URGENT_NEWS = 200
     PAUSE_STEPS = 60
 
@@ -28,6 +29,8 @@ cdef struct Window:
     int64_t last_ns
     int64_t marked_step
     uint32_t fresh  # marked since the last row
+    uint32_t port_lead  # by how many of those records `port` is ahead of all others together
+    uint16_t port
     uint8_t news
     uint8_t due  # 0, or 1 + Urgency
     uint8_t samples  # taken since the last row
@@ -35,7 +38,7 @@ cdef struct Window:
     uint8_t rare_held[SCALES]
     float common[BUCKETS * COMMON]
     float rare[BUCKETS * RARE]
-    int64_t contact_step  # for the owner
+    int64_t notes[NOTES]  # for the owner
 
 cdef struct Subject:  # whose row this is
     int64_t step
@@ -45,6 +48,7 @@ cdef struct Subject:  # whose row this is
     Span burst
     int64_t last_ns
     uint32_t fresh
+    uint16_t port  # that most of the fresh records went to, or 0
     uint8_t kind
     uint8_t samples
     uint64_t sample[SAMPLES][2]
@@ -93,6 +97,8 @@ cdef class Windows:
     cdef void count_once(self, int slot, int counter, int64_t previous_step) noexcept
     cdef float this_step(self, int slot, int counter) noexcept
     cdef void mark(self, int slot, int64_t first_ns, int64_t last_ns, uint32_t count) noexcept
+    cdef void vote(self, int slot, uint16_t port, uint32_t count) noexcept
+    cdef int notice(self, Key* key, int64_t time_ns, uint16_t port) noexcept
     cdef void sample(self, int slot, uint64_t* value) noexcept
     cdef void schedule(self, int slot, uint32_t news, bint notable) noexcept
     cdef int64_t next_due(self) noexcept

@@ -40,7 +40,7 @@ from cython.cimports.features.windows import (
     Window,
 )
 from cython.cimports.libc.math import NAN
-from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 from numpy.typing import NDArray
 
@@ -189,7 +189,7 @@ class Windows:
         window: cython.pointer[Window] = self.at(slot)
         head: cython.p_char = cython.cast(cython.p_char, self.table.assign(slot, key, self.step) + 1)
         memset(head, 0, cython.cast(cython.p_char, window.common) - head)
-        window.contact_step = 0
+        memset(window.notes, 0, cython.sizeof(window.notes))
 
     def find_or_open(self, key: cython.pointer[Key], hint: cython.int) -> cython.int:
         slot: cython.int = self.table.find_near(key, hint)
@@ -262,6 +262,24 @@ class Windows:
         window.run.count += count
         window.fresh += count
 
+    def vote(self, slot: cython.int, port: uint16_t, count: uint32_t) -> cython.void:
+        """Say where the records just marked went. This is Boyer and Moore's majority vote."""
+        window: cython.pointer[Window] = self.at(slot)
+        lead: int64_t = cython.cast(int64_t, window.port_lead) + count * cython.cast(
+            int64_t, 2 * (port == window.port) - 1
+        )
+        window.port = port if lead < 0 else window.port
+        window.port_lead = max(lead, -lead)
+
+    def notice(self, key: cython.pointer[Key], time_ns: int64_t, port: uint16_t) -> cython.int:
+        """For an entity that is judged by its gauges: one record calls for a row. Returns the slot."""
+        slot: cython.int = self.find_or_open(key, NONE)
+        self.slid(slot).entry.worth += 1
+        self.mark(slot, time_ns, time_ns, 1)
+        self.vote(slot, port, 1)
+        self.schedule(slot, URGENT_NEWS // 4, True)
+        return slot
+
     def sample(self, slot: cython.int, value: cython.pointer[uint64_t]) -> cython.void:
         """Keep the last few peers or IDs, for the next row to name."""
         window: cython.pointer[Window] = self.at(slot)
@@ -326,8 +344,9 @@ class Windows:
         subject.burst = window.burst
         subject.last_ns = window.last_ns
         subject.fresh = window.fresh
+        subject.port = window.port if window.port_lead > window.fresh // 2 else 0
         subject.samples = min(window.samples, SAMPLES)
         memset(subject.sample, 0, cython.sizeof(subject.sample))
         memcpy(subject.sample, cython.address(self.samples[slot, 0, 0]), 16 * subject.samples)
-        window.fresh = window.news = window.due = window.samples = 0
+        window.fresh = window.port_lead = window.news = window.due = window.samples = 0
         return 0

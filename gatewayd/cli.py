@@ -37,7 +37,7 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     demo = command("demo", "watch the daemon find attacks in generated traffic")
     run = command("run", "watch live interfaces and report incidents")
     scan = command("scan", "look for attacks in recordings", recordings)
-    learn = command("learn", "learn a vehicle from clean drives", "a CAN log")
+    learn = command("learn", "learn a vehicle or a network from clean traffic", recordings)
     baseline = command("baseline", "say what a baseline knows, and how sure it is")
     inject = command("inject", "edit attacks into a clean drive, and write it with its labels")
     features = command("features", "export the feature rows of recordings", recordings)
@@ -57,10 +57,10 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     scan.add_argument("--source", metavar="NAME", help="also apply the rules for this source of the config")
     scan.add_argument("--report", type=Path, metavar="OUT.html", help="a page with timelines, incidents and reasons")
     learn.add_argument("-o", "--output", type=Path, required=True, metavar="BASELINE")
-    learn.add_argument("--extend", type=Path, metavar="BASELINE", help="add the drives to this one, which may be -o")
+    learn.add_argument("--extend", type=Path, metavar="BASELINE", help="add the files to this one, which may be -o")
     learn.add_argument("--dbc", type=Path, help="gives names, limits and cycle times")
     learn.add_argument("--keep-all", action="store_true", help="also learn what looks like an attack")
-    learn.add_argument("--ids", action="store_true", help="also print a line for each ID")
+    learn.add_argument("--ids", action="store_true", help="also print a line for each ID or device")
     baseline.add_argument("baseline", type=Path, metavar="BASELINE")
     inject.add_argument("file", type=Path, metavar="FILE", help="a clean CAN log; - is standard input")
     inject.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.log", help="a candump log")
@@ -73,7 +73,7 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     inject.add_argument("--seed", type=_natural, default=0, help="picks the details (default: 0)")
     features.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .csv or .parquet file")
     for sub in (run, scan, features):
-        sub.add_argument("--baseline", type=Path, help="from `gatewayd learn`, for CAN")
+        sub.add_argument("--baseline", type=Path, help="from `gatewayd learn`")
     for sub in (run, scan):
         sub.add_argument(
             "--model", type=Path, action="append", default=[], metavar="BUNDLE", help="replaces its domain's default"

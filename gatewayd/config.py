@@ -11,7 +11,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from capture.errors import InputError
-from features.ip import DEFAULT_HOSTS
+from features.network.extractor import DEFAULT_HOSTS
 from gatewayd.rules import Rule
 from gatewayd.settings import SettingError, setting
 from gatewayd.suppression import labels
@@ -51,7 +51,7 @@ class Source:
     promiscuous: bool = setting("Also see an `interface`'s packets for other hosts, as on a mirror port.", True)
     buffer_mb: int = setting("MiB of kernel buffer for an `interface`.", 8, (1, 1024))
     hosts: int = setting("IP hosts tracked at once; each takes about 8 KB in all.", DEFAULT_HOSTS, (64, 1 << 20))
-    baseline: Path | None = setting("For CAN, from `gatewayd learn`. Without one, the bus is learned.", None)
+    baseline: Path | None = setting("From `gatewayd learn`. Without one, a live source or a CAN log is learned.", None)
     speed: float = setting("For a `file`: 1 is real time, 0 is flat out.", 1.0, (0, 10**6))
 
     def __post_init__(self) -> None:
@@ -60,8 +60,6 @@ class Source:
             raise SettingError("".join(given[1:2]), "a source needs exactly one of `interface`, `can` and `file`")
         if self.filter and not self.interface:
             raise SettingError("filter", "`filter` applies only to an `interface`")
-        if self.baseline and self.interface:
-            raise SettingError("baseline", "`baseline` applies only to CAN")
 
     @property
     def label(self) -> str:

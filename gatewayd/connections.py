@@ -7,7 +7,7 @@ import numpy as np
 
 from capture.batch import Records
 from capture.records import TCP
-from features.subjects import MAPPED_PREFIX
+from features.subjects import address_words
 
 REMEMBERED = 8  # a connection's last packets may be read after the next has begun
 
@@ -19,9 +19,7 @@ class End(NamedTuple):
     @classmethod
     def of(cls, host: str, port: int, *_: object) -> "End":
         """From a socket's address."""
-        if ":" in host:
-            return cls(socket.inet_pton(socket.AF_INET6, host.partition("%")[0]), port)
-        return cls(MAPPED_PREFIX + socket.inet_aton(host), port)
+        return cls(address_words(host.partition("%")[0]).tobytes(), port)
 
 
 class OwnConnections:

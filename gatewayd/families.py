@@ -20,6 +20,7 @@ class Family:
     build_up_s: int  # activity that began up to this long before the first verdict is part of the attack
     describe: Callable[[Parties, Peaks], str]
     rank: int = 0  # within a group, the incident takes the family of the highest rank
+    quiet_s: int = 0  # it stays open at least this long after a verdict
     shares_ids: bool = False  # a verdict goes to any open incident of such a family that names its ID already
 
 
@@ -33,28 +34,86 @@ def _peak(peaks: Peaks, *names: str) -> str:
     return f"{max(peaks.get(name, 0) for name in names):,.0f}"
 
 
+def _on_port(who: Parties) -> str:
+    return f"{_some(who.dst)}{f' (port {who.ports[0]})' if len(who.ports) == 1 else ''}"
+
+
 def _scan(who: Parties, peaks: Peaks) -> str:
     if "source.peers_300s" in peaks:
         return f"{_some(who.src)} probed {_peak(peaks, 'source.peers_300s')} hosts, among them {_some(who.dst)}"
-    return f"{_some(who.src)} probed {_peak(peaks, 'pair.ports_300s')} ports on {_some(who.dst)}"
+    if "pair.ports_300s" in peaks:
+        return (
+            f"{_some(who.src)} probed {_peak(peaks, 'pair.ports_300s', 'pair.closed_ports')} ports on {_some(who.dst)}"
+        )
+    if peaks.get("dialogue.missing_registers"):
+        return f"{_some(who.src)} asked {_some(who.dst)} for one Modbus register after another"
+    return f"{_some(who.src)} sent {_some(who.dst)} packets that tell its operating system or services"
+
+
+def _worm(who: Parties, peaks: Peaks) -> str:
+    return f"{_scan(who, peaks)}, as Mirai does when it spreads"
 
 
 def _flood(who: Parties, peaks: Peaks) -> str:
-    if peaks.get("pair.syn_share_300s", 1) < 0.5 and peaks.get("pair.flows_300s", 0) >= 100:
-        return f"{_some(who.src)} tied up {_some(who.dst)} with {_peak(peaks, 'pair.flows_300s')} connections"
+    if peaks.get("pair.calls_1s", 0) >= 100:
+        return f"{_some(who.src)} flooded {_on_port(who)} with up to {_peak(peaks, 'pair.calls_1s')} messages a second"
+    held = peaks.get("pair.syn_share_300s", 1) < 0.5 < peaks.get("pair.answered_share_300s", 0)
+    if held and peaks.get("pair.flows_300s", 0) >= 100:
+        return f"{_some(who.src)} tied up {_on_port(who)} with {_peak(peaks, 'pair.flows_300s')} connections"
     rate = _peak(peaks, "pair.packets_1s", "flow.packets_1s")
-    return f"{_some(who.src)} flooded {_some(who.dst)} with up to {rate} packets a second"
+    return f"{_some(who.src)} flooded {_on_port(who)} with up to {rate} packets a second"
+
+
+def source_count(who: Parties, peaks: Peaks) -> int:
+    """Of a distributed flood. The victim's ordinary clients are among them."""
+    return max(len(who.src), round(peaks.get("destination.peers_300s", 0)))
 
 
 def _distributed_flood(who: Parties, peaks: Peaks) -> str:
-    sources = float(f"{peaks.get('destination.peers_300s', 0):.2g}")  # its ordinary clients are among them
-    rate = _peak(peaks, "destination.packets_1s")
-    return f"about {sources:,.0f} addresses flooded {_some(who.dst)} with up to {rate} packets a second"
+    sources = float(f"{source_count(who, peaks):.2g}")
+    rate = _peak(peaks, "destination.packets_1s", "pair.packets_1s", "flow.packets_1s")
+    return f"about {sources:,.0f} addresses flooded {_on_port(who)} with up to {rate} packets a second"
 
 
 def _guessing(who: Parties, peaks: Peaks) -> str:
-    sessions = _peak(peaks, "pair.logins_300s")
-    return f"{_some(who.src)} opened {sessions} login sessions on {_some(who.dst)} within 5 minutes"
+    if peaks.get("dialogue.guesses"):
+        return f"{_some(who.src)} tried {_peak(peaks, 'dialogue.guesses')} passwords on {_on_port(who)}"
+    return (
+        f"{_some(who.src)} opened {_peak(peaks, 'pair.logins_300s')} login sessions on {_on_port(who)} within 5 minutes"
+    )
+
+
+def _web(who: Parties, peaks: Peaks) -> str:
+    if peaks.get("dialogue.exploits"):
+        return f"{_some(who.src)} sent {_on_port(who)} web requests that hold an exploit"
+    return f"{_some(who.src)} searched {_on_port(who)} for hidden pages"
+
+
+def _spoofing(who: Parties, peaks: Peaks) -> str:
+    deeds = {
+        "claimed other hosts' addresses": peaks.get("station.forged_claims", 0),
+        "forged DNS answers": peaks.get("station.rival_answers", 0) + peaks.get("station.unasked_answers", 0),
+    }
+    done = _some([deed for deed, seen in deeds.items() if seen] or ["forged packets"])
+    return f"{' at '.join(who.src[-2:]) or 'a host'} {done}, affecting {_some(who.dst)}"
+
+
+def _anomaly(who: Parties, peaks: Peaks) -> str:
+    if peaks.get("device.visits"):
+        return f"{_some(who.dst)} had {_peak(peaks, 'device.visits')} calls from hosts new to it: {_some(who.src)}"
+    deeds = {
+        "strange_upload": "sent {} bytes to new hosts",
+        "strangers": "contacted {} new hosts",
+        "strange_services": "used {} new services",
+        "strange_flows": "used a new service on a new host",
+        "upload": "sent {} bytes",
+        "sessions": "began {} sessions",
+        "sent_packets": "sent {} packets that had no answer",
+    }
+    seen = [
+        words.format(_peak(peaks, f"device.{name}")) for name, words in deeds.items() if peaks.get(f"device.{name}")
+    ]
+    return f"{_some(who.src)} left its baseline: it {_some(seen or ['changed its ways'])}, reaching {_some(who.dst)}"
 
 
 def _bus_flood(who: Parties, peaks: Peaks) -> str:
@@ -108,10 +167,14 @@ def _protocol(who: Parties, peaks: Peaks) -> str:
     return f"{_ids(who)} {_some(seen or ['broke a protocol'])}"
 
 
-_KNOWN: dict[Domain, tuple[Family, ...]] = {
+KNOWN_FAMILIES: dict[Domain, tuple[Family, ...]] = {
     "ip": (
         Family("Recon", "medium", "scan", ("src",), 300, _scan),
-        Family("BruteForce", "high", "guessing", ("src", "dst"), 300, _guessing),
+        Family("Mirai", "critical", "scan", ("src",), 300, _worm, rank=1, quiet_s=120),
+        Family("BruteForce", "high", "guessing", ("src",), 300, _guessing, quiet_s=120),
+        Family("Web", "high", "web", ("src",), 300, _web, quiet_s=120),
+        Family("Spoofing", "critical", "spoofing", ("station",), 300, _spoofing, quiet_s=120),
+        Family("Anomaly", "medium", "anomaly", ("src",), 300, _anomaly, rank=-1, quiet_s=300),
         Family("DoS", "high", "flood", ("dst",), 5, _flood),
         Family("DDoS", "critical", "flood", ("dst",), 5, _distributed_flood, rank=1),
     ),
@@ -135,7 +198,12 @@ def family_of(domain: Domain, name: str) -> Family:
         return f"traffic of {_some(who.src + who.dst + who.can_ids)} looks like {name}"
 
     general = Family(name, "medium", name, ("src", "can_ids"), 5, describe)
-    return next((family for family in _KNOWN[domain] if family.name.lower() == name.lower()), general)
+    return next((family for family in KNOWN_FAMILIES[domain] if family.name.lower() == name.lower()), general)
+
+
+def kind_of_flood(name: str, who: Parties) -> str:
+    """Floods from several hosts on one victim are one distributed flood."""
+    return "DDoS" if name == "DoS" and len(who.src) >= 3 else name
 
 
 def kind_of_forgery(name: str, value: Callable[[str], float]) -> str:

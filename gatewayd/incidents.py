@@ -5,16 +5,19 @@ Deadlines are counted in the extractor's steps, which never go back, so events d
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from features.subjects import Parties, parties, suspect_bits
+from features.network.baseline import MAC_ADDRESS
+from features.subjects import Parties, suspect_bits
+from gatewayd.attribution import explains, is_side_effect
 from gatewayd.blame import blame
 from gatewayd.buses import Bus
-from gatewayd.families import Family, family_of, kind_of_forgery
+from gatewayd.families import Family, family_of, kind_of_flood, kind_of_forgery, source_count
 from runtime.bundle import Bundle
 from runtime.cascade import Verdict
 from runtime.explanation import explain
@@ -46,6 +49,7 @@ class Incident:
     explanation: dict[str, Any] = field(default_factory=dict)
     who: Parties = field(default_factory=Parties)
     counts: Counter[str] = field(default_factory=Counter)  # by kind: each kind's windows see the same records
+    ports: Counter[int] = field(default_factory=Counter)  # its records, by the port that most in a row went to
     votes: Counter[str] = field(default_factory=Counter)  # its verdicts, by family
     suspect_bits: dict[str, int] = field(default_factory=dict)  # by CAN ID
     peaks: dict[str, NDArray[np.float32]] = field(default_factory=dict)  # by kind
@@ -73,10 +77,9 @@ class IncidentTracker:
     def open(self) -> list[Incident]:
         return list(self._open.values())
 
-    def add(self, verdict: Verdict) -> list[Event]:
+    def add(self, verdict: Verdict, family: Family, who: Parties) -> list[Event]:
         step = int(verdict.subject["step"])
         events = self.close_before(step)
-        family, who = self._family(verdict), parties(self._bundle.schema.domain, verdict.subject)
         key = self._key(family, who, verdict)
         incident = self._open.get(key)
         if incident is None:
@@ -86,11 +89,16 @@ class IncidentTracker:
             if len(self._open) == MAX_OPEN:
                 self.refused += 1
                 return events
+            if not self._bus and is_side_effect(family, who, verdict.detector.kind, self._reader(verdict), self.open):
+                return events
             incident = self._open[key] = self._begin(key, family, verdict)
+            self._take_over_anomaly(incident, who)
+        if not self._bus:
+            family = family_of("ip", kind_of_flood(family.name, incident.who))
         incident.votes[family.name] += 1
         outvoted = incident.votes[family.name] > 2 * incident.votes[incident.family.name]
         graver = family.rank > incident.family.rank or (family.rank == incident.family.rank and outvoted)
-        if graver or not incident.seq:
+        if graver := graver or not incident.explanation:
             picked = verdict.detector.classes.index(verdict.family)
             incident.family = family
             incident.explanation = explain(
@@ -100,16 +108,28 @@ class IncidentTracker:
         # Updates thin out as an incident ages: a day-long flood takes about 300 messages.
         age = incident.announced_step - incident.opened_step
         interval = min(max(age, FIRST_UPDATE_S * self._steps_per_s), LONGEST_UPDATE_S * self._steps_per_s)
-        if graver or not incident.seq or step - incident.announced_step >= interval:
+        if graver or step - incident.announced_step >= interval:
             incident.announced_step = step
             events.append(self._event(incident, "updated" if incident.seq else "open"))
         return events
 
-    def _family(self, verdict: Verdict) -> Family:
-        schema, name = self._bundle.schema, verdict.family
-        if verdict.detector.kind == "id":
-            name = kind_of_forgery(name, lambda column: float(verdict.row[schema.index[column]]))
-        return family_of(schema.domain, name)
+    def family_of(self, verdict: Verdict) -> Family:
+        name = (
+            kind_of_forgery(verdict.family, self._reader(verdict)) if verdict.detector.kind == "id" else verdict.family
+        )
+        return family_of(self._bundle.schema.domain, name)
+
+    def _reader(self, verdict: Verdict) -> Callable[[str], float]:
+        return lambda column: float(verdict.row[self._bundle.schema.index[column]])
+
+    def _take_over_anomaly(self, incident: Incident, who: Parties) -> None:
+        """An anomaly that turns out to be a known attack goes on as that, under the same ID."""
+        for key, other in self._open.items():
+            if other.family.name == "Anomaly" and explains(incident.family, who, other.who):
+                incident.id, incident.seq, incident.detected_ns = other.id, other.seq, other.detected_ns
+                incident.start_ns = min(incident.start_ns, other.start_ns)
+                del self._open[key]
+                return
 
     def _key(self, family: Family, who: Parties, verdict: Verdict) -> tuple[object, ...]:
         """False frames on one ID are one incident, whatever each window calls them. A flood is never one of many."""
@@ -117,6 +137,8 @@ class IncidentTracker:
             alone = len(incident.who.can_ids) == 1
             if incident.family.shares_ids and who.can_ids[0] in incident.suspect_bits and (alone or not family.rank):
                 return key
+        if verdict.detector.kind == "device" and verdict.subject["key"]["tag"]:  # its visitors are many
+            return family.group, (), who.dst
         return (family.group, *(getattr(who, name) for name in family.keyed_on))
 
     def close_before(self, step: int) -> list[Event]:
@@ -143,7 +165,7 @@ class IncidentTracker:
         start_ns, _ = _onset(family, verdict.subject)
         name = repr((self._origin, key, start_ns, now_ns)).encode()
         build_up = (now_ns - start_ns) // self._bundle.schema.step_ns
-        quiet = max(QUIET_S[self._bundle.schema.domain] * self._steps_per_s, build_up)
+        quiet = max(max(QUIET_S[self._bundle.schema.domain], family.quiet_s) * self._steps_per_s, build_up)
         return Incident(hashlib.blake2s(name, digest_size=10).hexdigest(), family, now_ns, start_ns, step, step, quiet)
 
     def _absorb(self, incident: Incident, verdict: Verdict, who: Parties) -> None:
@@ -156,8 +178,16 @@ class IncidentTracker:
         incident.score = max(incident.score, verdict.score)
         incident.peaks[kind] = np.fmax(incident.peaks.get(kind, verdict.row), verdict.row)
         most = MAX_NAMED[self._bundle.schema.domain]
+        src, dst, can_ids = (
+            tuple(dict.fromkeys(old + new))[:most] for old, new in zip(incident.who[:3], who[:3], strict=True)
+        )
+        port = who.ports[0] if who.ports and (who.ports[0] in incident.ports or len(incident.ports) < most) else 0
+        incident.ports[port] += int(subject["fresh"])
+        ports = tuple(
+            port for port, count in incident.ports.most_common() if port and 4 * count > incident.ports.total()
+        )
         incident.who = Parties(
-            *(tuple(dict.fromkeys(old + new))[:most] for old, new in zip(incident.who, who, strict=True))
+            tuple(sorted(src, key=lambda one: bool(MAC_ADDRESS.fullmatch(one)))), dst, can_ids, ports
         )
         if kind == "id" and who.can_ids[0] in incident.who.can_ids:
             incident.suspect_bits[who.can_ids[0]] = incident.suspect_bits.get(who.can_ids[0], 0) | suspect_bits(subject)
@@ -198,6 +228,7 @@ class IncidentTracker:
             "end": seconds(incident.end_ns),
             **{name: list(values) for name, values in incident.who._asdict().items()},
             **places,
+            **({"sources": source_count(incident.who, peaks)} if incident.family.name == "DDoS" else {}),
             "count": max(incident.counts.values()),
             "model": self._bundle.label,
             "summary": incident.family.describe(incident.who, peaks) + words,

@@ -1,12 +1,18 @@
 """Says what a baseline knows, and how sure it is."""
 
-from features.vehicle.baseline import Baseline, BusBaseline, IdBaseline, id_text
+from features.baseline import Baseline
+from features.network.baseline import MAX_DEVICES, SHORTEST_DEVICE_S, NetworkBaseline
+from features.network.learner import limits_of
+from features.subjects import PROTOCOL_NAMES
+from features.vehicle.baseline import BusBaseline, IdBaseline, id_text
 from features.vehicle.seals import trusted
 from features.vehicle.signals import signals_of, turned
 from gatewayd.log import printable
+from gatewayd.sites import habit_words
 from gatewayd.terminal import plural, print_table
 
 ADVISED_S = 120.0
+ADVISED_NETWORK_S = 20 * 3600.0
 ADVISED_MOVING_SHARE = 0.25  # of the IDs have a measurement that moved, in a drive
 
 
@@ -16,6 +22,36 @@ def print_knowledge(baseline: Baseline, each_id: bool) -> None:
             header = "ID", "Frames", "Period", "Jitter", "Lengths", "Follows", "Counter", "Checksum", "Mux", "Signals"
             print_table((*header, "Moves with"), [_row(tag, one, bus) for tag, one in bus.ids.items()], numbers=False)
         print(printable(name) + ":", "\n  ".join(_summary(bus)))
+    if baseline.network:
+        _print_network(baseline.network, each_id)
+
+
+def _print_network(network: NetworkBaseline, each_device: bool) -> None:
+    if each_device:
+        rows = [
+            [
+                *(one.address, one.mac, f"{one.seconds / 3600:,.1f}", f"{len(one.peers):,}"),
+                " ".join(_service(name) for name in one.services[:8]) + " ..." * (len(one.services) > 8),
+                *(f"{limit:,.0f}" for limit in limits_of(one)[:2]),
+            ]
+            for one in network.devices
+        ]
+        header = "Device", "MAC", "Hours", "Peers", "Services", "May send new hosts, bytes", "May contact new hosts"
+        print_table(header, rows, numbers=False)
+    judged = sum(one.seconds >= SHORTEST_DEVICE_S for one in network.devices)
+    lines = [f"{plural(len(network.devices), 'device')} in {network.seconds / 3600:,.1f} h, {judged:,} of them judged."]
+    if len(network.devices) == MAX_DEVICES:
+        lines.append("That is as many as a baseline holds, so any others were left out.")
+    if network.habits:
+        lines.append(f"Usual here, and not reported: {', '.join(dict.fromkeys(map(habit_words, network.habits)))}.")
+    short = "low. Whatever devices do only now and then will look new: add a whole day with --extend."
+    lines.append(f"Confidence: {short if network.seconds < ADVISED_NETWORK_S else 'good.'}")
+    print("network:", "\n  ".join(map(printable, lines)))
+
+
+def _service(name: str) -> str:
+    protocol, port = map(int, name.split("/"))
+    return f"{PROTOCOL_NAMES.get(protocol, protocol)}{f'/{port}' * bool(port)}"
 
 
 def _summary(bus: BusBaseline) -> list[str]:

@@ -8,26 +8,28 @@ Time comes from the records, or from `advance` on a silent link. How they are cu
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from capture.batch import Batch, Domain
 from capture.errors import InputError
-from features.ip import DEFAULT_HOSTS
+from features.baseline import Baseline
+from features.network.extractor import DEFAULT_HOSTS, IpExtractor
 from features.schema import SCHEMAS
 from features.stream import RowStream
 from features.subjects import parties
-from features.vehicle.baseline import Baseline
 from features.vehicle.extractor import CanExtractor
 from gatewayd.apprentice import Apprentice
 from gatewayd.buses import Bus, Notice
-from gatewayd.families import _KNOWN
+from gatewayd.families import KNOWN_FAMILIES
 from gatewayd.incidents import Event, Incident, IncidentTracker
+from gatewayd.sites import Lesson, Site
 from gatewayd.suppression import Suppressor
 from runtime import archive
 from runtime.bundle import Bundle
-from runtime.cascade import Cascade, Verdict
+from runtime.cascade import Cascade
 
 DEFAULT_MODELS = Path(__file__).parent / "models"
 
@@ -40,7 +42,7 @@ def bundle_path(name: Path) -> Path:
 class Pipeline:
     """For one source. Every method that moves time on returns the events that came of it.
 
-    `learner_for` gives the learner for a CAN bus that the baseline lacks.
+    `learner_for` gives the learner for a CAN bus that the baseline lacks. With a `lesson`, a network is learned.
     """
 
     def __init__(
@@ -53,10 +55,12 @@ class Pipeline:
         timed: bool = True,
         learner_for: Callable[[str], Apprentice] = lambda _: Apprentice(),
         suppressor: Suppressor | None = None,
+        lesson: Lesson | None = None,
     ) -> None:
         self.suppressor = suppressor or Suppressor()
         self.windows_scored = 0
         self.buses: dict[str, Bus] = {}  # CAN only
+        self.site: Site | None = None  # IP only
         self._origin = {"gateway": gateway, "source": source}
         self._bundle = bundle
         self._timed = timed
@@ -65,14 +69,13 @@ class Pipeline:
         self._cascades: dict[str, Cascade] = {}
         self._trackers: dict[str, IncidentTracker] = {}
         self._events: list[Event] = []
+        if bundle.domain == "ip":
+            self.site = Site(cast(IpExtractor, self._stream.extractor("")), self._stream.network, lesson)
 
     def feed(self, batch: Batch) -> list[Event]:
         if batch.bus not in self._trackers:
             self._open(batch.bus)
-        if bus := self.buses.get(batch.bus):
-            bus.feed(batch.records)
-        else:
-            self._stream.feed(batch)
+        (self.site or self.buses[batch.bus]).feed(batch.records)
         return self._collect()
 
     def advance(self, now_ns: int) -> list[Event]:
@@ -84,8 +87,8 @@ class Pipeline:
         return self._collect() + [event for tracker in self._trackers.values() for event in tracker.close_all()]
 
     def notices(self, last: bool = False) -> list[Notice]:
-        """What has come up about the buses' health since the last call."""
-        return [notice for bus in self.buses.values() for notice in bus.notices(last)]
+        """What has come up about the baseline, or the buses' health, since the last call."""
+        return self.site.notices() if self.site else [one for bus in self.buses.values() for one in bus.notices(last)]
 
     def open_incidents(self, bus: str) -> list[Incident]:
         return self._trackers[bus].open
@@ -107,18 +110,15 @@ class Pipeline:
     def _score(self, bus: str, rows: NDArray[np.float32], subjects: NDArray[np.void]) -> None:
         self.windows_scored += len(rows)
         for verdict in self._cascades[bus].judge(rows, subjects):
-            if self._suppressed(bus, verdict):  # first, since a bus does not learn from a time that it knows is flagged
+            family, who = self._trackers[bus].family_of(verdict), parties(self._bundle.schema.domain, verdict.subject)
+            window = bus, int(verdict.subject["kind"]), verdict.subject["key"].tobytes()
+            # Rules come first, since nothing is learned from a time that is known to be flagged.
+            if self.suppressor.hides(family.name, who, int(verdict.subject["last_ns"]), window):
                 continue
-            if bus not in self.buses or self.buses[bus].admits(verdict):
-                self._events += self._trackers[bus].add(verdict)
-
-    def _suppressed(self, bus: str, verdict: Verdict) -> bool:
-        if not self.suppressor.rules:
-            return False
-        subject, family = verdict.subject, self._trackers[bus]._family(verdict)
-        window = bus, int(subject["kind"]), subject["key"].tobytes()
-        who = parties(self._bundle.schema.domain, subject)
-        return self.suppressor.hides(family.name, who, int(subject["last_ns"]), window)
+            if self.site and self.site.is_usual(family, who, verdict):
+                self.suppressor.count("baseline")
+            elif self.site or self.buses[bus].admits(verdict):
+                self._events += self._trackers[bus].add(verdict, family, who)
 
     def _collect(self) -> list[Event]:
         events, self._events = self._events, []
@@ -151,7 +151,7 @@ class Models:
 
     def families(self) -> dict[Domain, list[str]]:
         """Those that an incident can have, with any that only a user's own model knows."""
-        names = {domain: [family.name for family in known] for domain, known in _KNOWN.items()}
+        names = {domain: [family.name for family in known] for domain, known in KNOWN_FAMILIES.items()}
         for domain, bundle in self._bundles.items():
             names[domain] += [name for detector in bundle.detectors for name in detector.classes[1:]]
         return names

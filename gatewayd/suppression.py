@@ -13,6 +13,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from features.network.baseline import MAC_ADDRESS
 from features.subjects import Parties
 from features.vehicle.baseline import id_tag
 from gatewayd.terminal import FIRST_DATE_S, plural
@@ -37,7 +38,7 @@ class Suppressor:
 
     def hides(self, family: str, who: Parties, time_ns: int, window: object = None) -> bool:
         """Counts it under the first rule that it meets. `window` is the same for all verdicts on one entity."""
-        if window is not None:
+        if window is not None and self.rules:
             who = self._with_last_sample(who, time_ns, window)
         for label, rule in self.rules:
             if _meets(rule, family, who, time_ns):
@@ -70,15 +71,11 @@ def in_words(counts: Mapping[str, int]) -> str:
 
 @lru_cache(REMEMBERED_SAMPLES)
 def address_number(text: str) -> int:
-    if _is_mac(text):
+    if MAC_ADDRESS.fullmatch(text):
         return MAC_BIT | int(text.replace(":", ""), 16)
     address = ipaddress.ip_address(text)
     address = getattr(address, "ipv4_mapped", None) or address
     return int(address) | (IPV4_BIT if address.version == 4 else 0)
-
-
-def _is_mac(text: str) -> bool:
-    return text.count(":") == 5 and "::" not in text and "." not in text
 
 
 def _meets(rule: "Rule", family: str, who: Parties, time_ns: int) -> bool:
@@ -103,7 +100,9 @@ def _mostly_within(numbers: Sequence[int], ranges: Sequence[range]) -> bool:
 
 def _side_within(addresses: Sequence[str], ranges: Sequence[range]) -> bool:
     numbers = list(map(address_number, addresses))
-    if len(addresses) == 2 and sum(map(_is_mac, addresses)) == 1:  # no sample, but two names of one spoofer
+    if (
+        len(addresses) == 2 and sum(bool(MAC_ADDRESS.fullmatch(one)) for one in addresses) == 1
+    ):  # no sample, but two names of one spoofer
         return _inside(numbers, ranges) > 0
     return _mostly_within(numbers, ranges)
 

@@ -15,14 +15,16 @@ from capture.batch import Batch, Domain
 from capture.errors import InputError
 from capture.live import LiveSource
 from capture.recording import Recording
-from features.vehicle.baseline import Baseline, BusBaseline
-from features.vehicle.baselinefile import dump_baseline, load_baseline
+from features.baseline import Baseline, dump_baseline, load_baseline
+from features.network.baseline import NetworkBaseline
+from features.vehicle.baseline import BusBaseline
 from gatewayd.apprentice import Apprentice
 from gatewayd.config import Source
 from gatewayd.connections import OwnConnections
 from gatewayd.health import OVERFLOW_WORDS, health_event
 from gatewayd.incidents import Event
 from gatewayd.pipeline import Models, Pipeline
+from gatewayd.sites import Lesson
 from gatewayd.suppression import Suppressor, in_words
 from gatewayd.terminal import plural
 from gatewayd.writing import replacing
@@ -58,9 +60,12 @@ class Watcher(ABC):
         self._emit = emit
         baseline = load_baseline(source.baseline).fitted_to(buses) if source.baseline else None
         models[domain].start()
+        lesson = self._lesson() if domain == "ip" and not (baseline and baseline.network) else None
         self._pipeline = Pipeline(
-            gateway, source.label, models[domain], baseline, source.hosts, timed, self._apprentice, suppressor
+            gateway, source.label, models[domain], baseline, source.hosts, timed, self._apprentice, suppressor, lesson
         )
+        if baseline and domain == "ip" and not baseline.network:
+            self._report("foreign_baseline", f"{source.baseline} knows no network, and is not used")
         self._reported: Counter[str] = Counter()
         self._suppressed_reported: Counter[str] = Counter()
         self._uplink_packets = 0  # left out since the last report
@@ -79,6 +84,9 @@ class Watcher(ABC):
 
     def _apprentice(self, bus: str) -> Apprentice:
         return Apprentice()
+
+    def _lesson(self) -> Lesson | None:
+        return None
 
     def _feed(self, batch: Batch) -> None:
         events = self._pipeline.feed(batch)
@@ -123,7 +131,7 @@ class Watcher(ABC):
 
 
 class LiveWatcher(Watcher):
-    """What it learns of a CAN bus is kept in the state folder, and taken up again at the next start."""
+    """What it learns of a bus or a network is kept in the state folder, and taken up again at the next start."""
 
     def __init__(
         self,
@@ -137,7 +145,7 @@ class LiveWatcher(Watcher):
     ) -> None:
         self._own = own
         self._learned_file = state_dir / f"{quote(source.label, safe='')[:200]}.baseline"
-        self._saved: BusBaseline | None = None
+        self._saved: BusBaseline | NetworkBaseline | None = None
         buses = [source.can.channel] if source.can else []
         super().__init__(gateway, source, "can" if source.can else "ip", buses, models, suppressor, emit)
         self._capture: LiveSource | None = self._open()
@@ -152,23 +160,41 @@ class LiveWatcher(Watcher):
             self._capture = None
 
     def _apprentice(self, bus: str) -> Apprentice:
+        self._saved = known = self._recall().fitted_to([bus]).buses.get(bus)
+        return Apprentice(known)
+
+    def _lesson(self) -> Lesson:
+        return Lesson(self._recall().network or NetworkBaseline())
+
+    def _recall(self) -> Baseline:
         if self._learned_file.exists():
             try:
-                self._saved = load_baseline(self._learned_file).fitted_to([bus]).buses.get(bus)
+                return load_baseline(self._learned_file)
             except InputError as error:
                 self._report("storage", f"{error}; learning begins anew")
-        return Apprentice(self._saved)
+        return Baseline({})
 
     def _feed(self, batch: Batch) -> None:
         super()._feed(batch)
-        bus = self._pipeline.buses.get(batch.bus)
+        bus, site = self._pipeline.buses.get(batch.bus), self._pipeline.site
         if bus and bus.self_taught and bus.baseline and bus.baseline is not self._saved:
             self._saved = bus.baseline
-            try:
-                with replacing(self._learned_file, []) as draft:
-                    draft.write_text(dump_baseline(Baseline({bus.name: bus.baseline})), encoding="utf-8")
-            except (InputError, OSError) as error:
-                self._report("storage", f"cannot keep what was learned ({error}); after a restart it is learned again")
+            self._keep(Baseline({bus.name: bus.baseline}))
+        elif site and site.learned is not self._saved:
+            self._saved = site.learned
+            self._keep(Baseline({}, site.learned))
+
+    def _finish(self) -> None:
+        super()._finish()
+        if (site := self._pipeline.site) and site.lesson and (learned := site.take_stock(site.lesson)).devices:
+            self._keep(Baseline({}, learned))
+
+    def _keep(self, learned: Baseline) -> None:
+        try:
+            with replacing(self._learned_file, []) as draft:
+                draft.write_text(dump_baseline(learned), encoding="utf-8")
+        except (InputError, OSError) as error:
+            self._report("storage", f"cannot keep what was learned ({error}); after a restart it is learned again")
 
     def _open(self) -> LiveSource:
         source = self.source

@@ -30,7 +30,8 @@ from features.subjects import parties
 from gatewayd.daemon import Daemon
 from gatewayd.synthetic import attacks
 from gatewayd.synthetic.ordinary import Stage
-from gatewayd.synthetic.traffic import Traffic, address, write_pcap
+from gatewayd.synthetic.traffic import Traffic, address
+from gatewayd.synthetic.wire import write_pcap
 
 GATEWAYD = str(Path(sys.executable).with_name("gatewayd"))
 T0 = 1_700_000_100  # a multiple of every window's length

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from capture.batch import Batch
-from features.vehicle.baseline import Baseline
+from features.baseline import Baseline
 from features.vehicle.frames import payloads_of
 from features.vehicle.learner import learned_from
 from gatewayd.pipeline import Models, Pipeline

@@ -5,7 +5,7 @@ A payload is cut into words of 8 bytes. Bit 8n + k of a word is bit k of its byt
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -212,14 +212,3 @@ class BusBaseline:
         _check("a bus's time", all(0 <= tag < 1 << 32 for tag in self.ids), [self.seconds])
         if len(self.ids) > MAX_IDS or sum(len(one.pages) for one in self.ids.values()) > MAX_PAGES:
             raise ValueError(f"a bus has over {MAX_IDS:,} IDs or {MAX_PAGES:,} pages")
-
-
-@dataclass(frozen=True)
-class Baseline:
-    buses: dict[str, BusBaseline]
-
-    def fitted_to(self, buses: Sequence[str]) -> "Baseline":
-        """Buses go by name, but a baseline of one bus also fits a source of one bus with another name."""
-        if len(buses) == len(self.buses) == 1:
-            return Baseline(dict(zip(buses, self.buses.values(), strict=True)))
-        return self

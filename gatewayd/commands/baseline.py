@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from features.vehicle.baselinefile import load_baseline
+from features.baseline import load_baseline
 from gatewayd.knowledge import print_knowledge
 
 

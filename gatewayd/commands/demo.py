@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from features.vehicle.baseline import Baseline
-from features.vehicle.baselinefile import dump_baseline
+from features.baseline import Baseline, dump_baseline
 from features.vehicle.learner import learned_from
 from gatewayd.commands.scan import print_results
 from gatewayd.config import Config, Source
@@ -20,7 +19,8 @@ from gatewayd.log import log
 from gatewayd.synthetic import attacks, ordinary, tampering, vehicle
 from gatewayd.synthetic.ordinary import Stage
 from gatewayd.synthetic.tampering import Target
-from gatewayd.synthetic.traffic import Traffic, address, write_pcap
+from gatewayd.synthetic.traffic import Traffic, address
+from gatewayd.synthetic.wire import write_pcap
 from gatewayd.terminal import progress_bar
 
 START_S = 1_735_732_800.0  # noon on 1 January 2025

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from capture.errors import InputError
 from capture.recording import Recording
 from features import counters
+from features.baseline import load_baseline
 from features.schema import SCHEMAS, Schema
 from features.stream import RowStream
 from features.subjects import flow_fields, parties
-from features.vehicle.baselinefile import load_baseline
 from gatewayd.commands.files import read_with_progress
 from gatewayd.incidents import seconds
 from gatewayd.log import printable
@@ -66,7 +66,7 @@ def _export(
     labels = []
     for subject in subjects:
         kind = subject["kind"]
-        src, dst, can_id = (names[0] if names else None for names in parties(schema.domain, subject))
+        src, dst, can_id = (names[0] if names else None for names in parties(schema.domain, subject)[:3])
         if schema.domain == "can":
             entity: tuple[Any, ...] = (bus, can_id)
         else:

@@ -1,20 +1,24 @@
-"""`gatewayd learn`: a vehicle's baseline from clean drives."""
+"""`gatewayd learn`: the baseline of a vehicle or a network, from clean recordings."""
 
 from argparse import Namespace
 from collections import defaultdict
+from collections.abc import Callable
+from typing import cast
 
 from capture.errors import InputError
 from capture.recording import Recording
-from features.vehicle.baseline import Baseline
-from features.vehicle.baselinefile import dump_baseline, load_baseline
+from features.baseline import Baseline, dump_baseline, load_baseline
+from features.network.baseline import SHORTEST_DEVICE_S, NetworkBaseline
 from features.vehicle.dbc import Dbc
 from features.vehicle.learner import BusLearner
 from features.vehicle.watch import BREAK_S
 from gatewayd.apprentice import NEEDS_EXPERIENCE
 from gatewayd.commands.files import read_with_progress
+from gatewayd.incidents import Event
 from gatewayd.knowledge import print_knowledge
 from gatewayd.log import log
 from gatewayd.pipeline import Models, Pipeline
+from gatewayd.sites import FROM_FILES, Site
 from gatewayd.terminal import clock
 from gatewayd.writing import replacing
 
@@ -23,20 +27,32 @@ SHORTEST_S = 2.0  # with less, even the rates of fast IDs are unknown
 
 def main(arguments: Namespace) -> bool:
     dbc = Dbc(arguments.dbc) if arguments.dbc else None
-    before = load_baseline(arguments.extend).buses if arguments.extend else {}
-    learners = defaultdict(lambda: BusLearner(dbc=dbc), {name: BusLearner(bus, dbc) for name, bus in before.items()})
-    models = Models([])
+    before = load_baseline(arguments.extend) if arguments.extend else Baseline({})
+    network, models = before.network, Models([])
+    learners = defaultdict(
+        lambda: BusLearner(dbc=dbc), {name: BusLearner(bus, dbc) for name, bus in before.buses.items()}
+    )
+    domains = set()
     with replacing(arguments.output, [*arguments.files, arguments.dbc]) as draft:
         for path in arguments.files:
             with Recording(path) as recording:
-                _learn(recording, learners, models, arguments.keep_all)
+                domains.add(recording.domain)
+                if recording.domain == "ip":
+                    network = _learn_network(recording, network or NetworkBaseline(), models, arguments.keep_all)
+                else:
+                    _learn_vehicle(recording, learners, models, arguments.keep_all)
         buses = {name: learner.baseline() for name, learner in learners.items()}
-        baseline = Baseline({name: bus for name, bus in buses.items() if bus.seconds >= SHORTEST_S})
-        if not baseline.buses:
-            files = ", ".join(map(str, arguments.files))
+        baseline = Baseline({name: bus for name, bus in buses.items() if bus.seconds >= SHORTEST_S}, network)
+        files = ", ".join(map(str, arguments.files))
+        if "can" in domains and not baseline.buses:
             raise InputError(
                 f"{files}: under {SHORTEST_S:.0f} s of clean CAN traffic with no pause of {BREAK_S} s; "
                 "record a few minutes of driving"
+            )
+        if network and not network.habits and not any(one.seconds >= SHORTEST_DEVICE_S for one in network.devices):
+            raise InputError(
+                f"{files}: no local device was seen for {SHORTEST_DEVICE_S:.0f} s; record a day on the site's own side "
+                "of the router"
             )
         if dbc and not any(one.name for bus in buses.values() for one in bus.ids.values()):
             raise InputError(f"{arguments.dbc}: describes none of the IDs in these drives")
@@ -47,10 +63,25 @@ def main(arguments: Namespace) -> bool:
     return True
 
 
-def _learn(recording: Recording, learners: defaultdict[str, BusLearner], models: Models, keep_all: bool) -> None:
+def _learn_network(recording: Recording, known: NetworkBaseline, models: Models, keep_all: bool) -> NetworkBaseline:
+    lesson = FROM_FILES._replace(known=known)
+    if keep_all:
+        lesson = lesson._replace(habitual=tuple(models.families()["ip"]), habit_share=0)
+    pipeline, events = Pipeline("", "", models["ip"], lesson=lesson), []
+    for batch in read_with_progress(recording):
+        events += [event for event in pipeline.feed(batch) if event["state"] == "closed"]
+    events += pipeline.finish()
+    _check_complete(recording)
+    known = cast(Site, pipeline.site).take_stock(lesson)
+    usual = {(habit.family, habit.src or habit.dst) for habit in known.habits}
+    _tell(recording, events, lambda event: any((event["family"], one) in usual for one in event["src"] + event["dst"]))
+    return known
+
+
+def _learn_vehicle(
+    recording: Recording, learners: defaultdict[str, BusLearner], models: Models, keep_all: bool
+) -> None:
     """The drive is watched as `scan` would, with what has been learned so far, and its attacks are left out."""
-    if recording.domain != "can":
-        raise InputError(f"{recording.path}: is a packet capture; `learn` takes CAN logs, and IP needs no baseline")
     known = Baseline({name: learner.known for name, learner in learners.items()}).fitted_to(recording.first_buses)
     learner_of = dict(zip(known.buses, learners.values(), strict=True))
     watching = Baseline({name: bus for name, bus in known.buses.items() if bus.seconds >= SHORTEST_S})
@@ -70,11 +101,19 @@ def _learn(recording: Recording, learners: defaultdict[str, BusLearner], models:
             learner.digest(whole=True)
     except InputError as error:
         raise InputError(f"{recording.path}: {error}") from error
+    _check_complete(recording)
+    _tell(recording, events + pipeline.finish(), lambda event: keep_all or event["family"] in NEEDS_EXPERIENCE)
+
+
+def _check_complete(recording: Recording) -> None:
     if not recording.complete:
         raise InputError(f"{recording.path}: could not be read in full, so no baseline was written")
-    for event in (event for event in events + pipeline.finish() if event["state"] == "closed"):
-        kept = keep_all or event["family"] in NEEDS_EXPERIENCE
-        fate = "That was learned as ordinary" if kept else "That time was left out; if it was no attack, use --keep-all"
+
+
+def _tell(recording: Recording, events: list[Event], kept: Callable[[Event], bool]) -> None:
+    left_out = "That time was left out; if it was no attack, use --keep-all"
+    for event in (event for event in events if event["state"] == "closed"):
+        fate = "That was learned as ordinary" if kept(event) else left_out
         log.warning("%s: at %s, %s. %s", recording.path, clock(event["start"]), event["summary"], fate)
 
 

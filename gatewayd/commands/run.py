@@ -32,13 +32,13 @@ def main(arguments: Namespace) -> bool:
 def _config(arguments: Namespace) -> Config:
     if bool(arguments.config) == bool(arguments.interface or arguments.can):
         raise InputError("`run` needs either -c CONFIG, or -i INTERFACE and --can CHANNEL")
-    if arguments.baseline and not arguments.can:
-        raise InputError("--baseline goes with --can; in a config, set `baseline` on the source")
+    if arguments.baseline and arguments.config:
+        raise InputError("--baseline goes with -i or --can; in a config, set `baseline` on the source")
     if arguments.config:
         config = read_settings(arguments.config, Config)
     else:
         try:
-            sources = [Source(interface=name) for name in arguments.interface]
+            sources = [Source(interface=name, baseline=arguments.baseline) for name in arguments.interface]
             sources += [Source(can=Can(channel), baseline=arguments.baseline) for channel in arguments.can]
             config = Config(tuple(sources))
         except SettingError as error:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from capture.errors import InputError
 from capture.recording import Recording
-from features.vehicle.baselinefile import load_baseline
+from features.baseline import load_baseline
 from gatewayd.commands.files import read_with_progress
 from gatewayd.findings import Findings, together
 from gatewayd.health import OVERFLOW_WORDS, health_event
@@ -83,6 +83,8 @@ class _Scanner:
     def _replay(self, recording: Recording) -> Findings:
         found = Findings(str(recording.path), recording.domain, recording.timed)
         baseline = self._baseline and self._baseline.fitted_to(recording.first_buses)
+        if baseline and recording.domain == "ip" and not baseline.network:
+            log.warning("%s: is a packet capture, and the baseline knows no network", recording.path)
         origin = socket.gethostname(), found.name
         suppressor = Suppressor(self._rules, [found.name, recording.path.name, self._source or ""])
         bundle = self._models[recording.domain]
@@ -91,9 +93,7 @@ class _Scanner:
             from gatewayd.report.timeline import Timeline
 
             found.timelines = defaultdict(Timeline)
-        fed = 0
         for batch in read_with_progress(recording):
-            fed += len(batch.records)
             found.incidents += [event for event in pipeline.feed(batch) if event["state"] == "closed"]
             if self._drawing:
                 found.timelines[batch.bus].add(batch.records["time_ns"])
@@ -110,10 +110,8 @@ class _Scanner:
             overflows, records=recording.records, skipped=recording.skipped, windows=pipeline.windows_scored
         )
         found.faults, found.complete, found.suppressed = recording.faults(), recording.complete, suppressor.counts
-        if found.analysed and not fed:  # sound frames, but all of other protocols
-            found.faults.append(f"{found.name}: none of its records is of a protocol that gatewayd analyses")
-            log.warning("%s", found.faults[-1])
-            found.totals["unanalysed"], found.complete = found.analysed, False
+        if recording.unanalysed:
+            found.totals["unanalysed"] = recording.unanalysed
         return found
 
 

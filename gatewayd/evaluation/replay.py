@@ -4,17 +4,18 @@ An attack is found if an incident overlaps it in time and names its attacker, vi
 matches no labelled attack is false.
 """
 
-import ipaddress
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from features.subjects import address_words
 from features.vehicle.baseline import id_text
 from gatewayd.incidents import Event
 from gatewayd.pipeline import Pipeline
 from gatewayd.synthetic.episode import Episode
+from gatewayd.training.labelling import within
 from gatewayd.training.scenes import Scene
 from runtime.bundle import Bundle
 
@@ -54,10 +55,11 @@ def watch(scene: Scene, bundle: Bundle, since_s: float = -np.inf) -> Outcome:
     return Outcome(float(seconds / 3600), attacks, false)
 
 
-def matches(incident: Event, episode: Episode) -> bool:
-    def names(addresses: list[str], networks: tuple[str, ...]) -> bool:
-        return any(ipaddress.ip_address(one) in ipaddress.ip_network(net) for one in addresses for net in networks)
+def names(addresses: Sequence[str], networks: Sequence[str]) -> bool:
+    return bool(addresses and networks and within(np.array(list(map(address_words, addresses))), networks).any())
 
+
+def matches(incident: Event, episode: Episode) -> bool:
     if incident["end"] < episode.start_s - 0.01 or incident["start"] > episode.end_s + 0.01:
         return False
     if episode.tag is not None:

@@ -6,9 +6,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capture.records import ACK, ARP, ICMP, PSH, SYN, TCP, UDP
+from capture.records import ACK, ARP, ESP, GEONET, ICMP, PSH, SYN, TCP, UDP
 from gatewayd.synthetic.episode import spread
-from gatewayd.synthetic.traffic import FULL_SEGMENT, LATER_FRAGMENT, MORE_FRAGMENTS, Traffic, address
+from gatewayd.synthetic.traffic import (
+    ARP_REPLY,
+    ARP_REQUEST,
+    COUNTING,
+    FULL_SEGMENT,
+    GIVEN,
+    LATER_FRAGMENT,
+    MORE_FRAGMENTS,
+    RANDOM,
+    REPEATING,
+    Traffic,
+    Turn,
+    address,
+    said,
+)
 
 MOST_PACKETS = 120_000  # in one behaviour
 
@@ -25,6 +39,28 @@ class Stage(NamedTuple):
 def strangers(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
     """Different addresses in the range reserved for benchmarks."""
     return address("198.18.0.0") + rng.choice(1 << 17, count, replace=False)
+
+
+def neighbours(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
+    """Different addresses of as few subnets as hold them, in order or not."""
+    places = np.arange(count) if rng.random() < 0.6 else rng.permutation(max(count, 254))[:count]
+    return address("198.19.0.1") + places
+
+
+def ssh_login(failures: int, succeeds: bool) -> list[Turn]:
+    """With the sizes of OpenSSH's default cipher. The first failure is that of asking with no password."""
+    keys = [(False, "ssh", 0), (True, "ssh", 0), (False, "", 1400), (True, "", 1080), (False, "", 48), (True, "", 500)]
+    tries = [(False, "", 60), (True, "", 44), *[(False, "", 84), (True, "", 52)] * (1 + failures)]
+    session = [
+        (False, "", 84),
+        (True, "", 28),
+        (False, "", 112),
+        (True, "", 628),
+        (True, "", 44),
+        (True, "", 180),
+        (False, "", 36),
+    ]
+    return [*keys, *tries, *session * succeeds]
 
 
 def _times(traffic: Traffic, stage: Stage, rate: float, packets_each: float = 1) -> NDArray[np.float64]:
@@ -86,24 +122,35 @@ def transfer(traffic: Traffic, stage: Stage) -> None:
 
 
 def stream(traffic: Traffic, stage: Stage) -> None:
-    """One-way UDP: signals, voice, video or lidar, to one host or a group, perhaps in fragments."""
+    """One-way: signals, voice, video, lidar or a VPN, to one host or a group, perhaps in fragments.
+
+    Most streams number their packets. The slower ones may also repeat a value, or be all ciphertext.
+    """
     rng = traffic.rng
-    large = rng.random() < 0.5
-    times = _times(traffic, stage, spread(rng, 100, 30_000) if large else spread(rng, 5, 4000))
+    large, manner = rng.random() < 0.5, rng.choice([COUNTING, COUNTING, COUNTING, REPEATING, RANDOM])
+    fastest = (60_000 if large else 12_000) if manner == COUNTING else (5000 if large else 1000)
+    times = _times(traffic, stage, spread(rng, 100 if large else 20, fastest))
     target = stage.server if rng.random() < 0.7 else address("239.1.1.1")
     streams = rng.integers(0, rng.choice([1, 1, 2, 6]), len(times))
     fragments = np.where(np.arange(len(times)) % rng.integers(2, 20), LATER_FRAGMENT, MORE_FRAGMENTS)
     size = rng.integers(800, 1472) if large else spread(rng, 8, 800)
     ends = (stage.client, target, 40000 + streams, 5004 + streams)
-    traffic.emit(times, ends, UDP, payload=size, fragment=fragments * (large and rng.random() < 0.2))
+    if manner == COUNTING and rng.random() < 0.2:
+        traffic.emit(times, ends, ESP, payload=size)
+        traffic.emit(traffic.some(times, rng.choice([0, 0.5])), ends, ESP, True, payload=80)
+    else:
+        traffic.emit(times, ends, UDP, payload=size, manner=manner, fragment=fragments * (large and rng.random() < 0.2))
 
 
 def retry(traffic: Traffic, stage: Stage) -> None:
-    """A device that keeps trying a few servers while they, or the uplink, are down."""
+    """A device that keeps trying its servers while they, or the uplink, are down."""
     rng = traffic.rng
     protocol = int(rng.choice([TCP, TCP, UDP, ARP, ICMP]))
     times = _times(traffic, stage, spread(rng, 0.05, 20))
-    targets = rng.choice(np.append(stage.server, strangers(rng, round(spread(rng, 1, 20)) - 1)), len(times))
+    pool = (neighbours if protocol == ARP else strangers)(
+        rng, round(spread(rng, 1, 20 if protocol == ARP else 100)) - 1
+    )
+    targets = rng.choice(np.append(stage.server, pool), len(times))
     ports = rng.choice(rng.choice([22, 53, 80, 123, 443, 1883, 8080, 8883], rng.integers(1, 9)), len(times))
     ends = (stage.client, targets, 1 if protocol == ICMP else traffic.ports(len(times)), ports)
     refused = float(rng.random() < 0.4)
@@ -128,7 +175,8 @@ def serve(traffic: Traffic, stage: Stage) -> None:
 def resume(traffic: Traffic, stage: Stage) -> None:
     """The capture begins while a server, or a client, has many flows under way."""
     rng = traffic.rng
-    flows = round(spread(rng, 20, 3000))
+    protocol = TCP if rng.random() < 0.6 else UDP
+    flows = round(spread(rng, 20, 3000 if protocol == TCP else 800))
     times = _times(traffic, stage, flows * spread(rng, 0.1, 10), 2)
     weights = np.arange(1, flows + 1) ** -rng.uniform(0, 1.2)
     flow = rng.choice(flows, len(times), p=weights / weights.sum())
@@ -136,7 +184,6 @@ def resume(traffic: Traffic, stage: Stage) -> None:
     hosts = (others, stage.server) if rng.random() < 0.7 else (stage.client, others)
     ends = (*hosts, traffic.ports(flows)[flow], rng.choice(rng.choice([80, 443, 1883, 8080], 2), flows)[flow])
     turn = rng.random(len(times)) < rng.choice([0, 0.3, 0.5])
-    protocol = TCP if rng.random() < 0.6 else UDP
     for reply in (False, True):
         size = spread(rng, 2, 900 if protocol == TCP else 200)
         traffic.emit(np.where(turn == reply, times, np.nan), ends, protocol, reply, detail=ACK | PSH, payload=size)
@@ -148,12 +195,13 @@ def reconnect(traffic: Traffic, stage: Stage) -> None:
     clients = strangers(rng, round(spread(rng, 50, 3000)))
     ends = (clients, stage.server, traffic.ports(len(clients)), 1883)
     now = stage.start_s + rng.exponential(spread(rng, 0.2, 5), len(clients))
+    round_trips_s = spread(rng, 0.001, 0.3) * rng.lognormal(0, 0.5, len(clients))
     waits_s = spread(rng, 0.01, 1.5) * rng.lognormal(0, 1.5, len(clients))
     sizes = spread(rng, 4, 300), spread(rng, 4, 300)
     for turn in range(int(rng.integers(4, 16))):
         flags, size = ((SYN, SYN | ACK)[turn], 0) if turn < 2 else (ACK | PSH, sizes[turn % 2])
         traffic.emit(now, ends, TCP, bool(turn % 2), detail=flags, payload=size)
-        now = now + rng.exponential(waits_s)
+        now = now + (round_trips_s / 2 if turn < 2 else rng.exponential(waits_s))  # the kernel shakes hands at once
 
 
 def announce(traffic: Traffic, stage: Stage) -> None:
@@ -196,13 +244,125 @@ def monitor(traffic: Traffic, stage: Stage) -> None:
     """A router, monitor, resolver or peer that keeps in touch with many hosts, most of which answer."""
     rng = traffic.rng
     protocol = int(rng.choice([ARP, ICMP, UDP, UDP]))
-    hosts = strangers(rng, round(spread(rng, 5, 1500 if protocol == UDP else 200)))
+    near = protocol == ARP or rng.random() < 0.4
+    hosts = (neighbours if near else strangers)(rng, round(spread(rng, 5, 1500 if protocol == UDP else 200)))
     times = _times(traffic, stage, len(hosts) / spread(rng, 5, 120), 2)
     port = 1 if protocol == ICMP else traffic.ports(len(times))
     ends = (stage.client, np.resize(hosts, len(times)), port, port if protocol == ICMP else 161)
     traffic.requests(times, ends, protocol, rng.uniform(0.6, 1) if protocol == UDP else 0.9, sizes=(56, 56))
 
 
+def outage(traffic: Traffic, stage: Stage) -> None:
+    """Every device on the site keeps calling one server, which is down."""
+    rng = traffic.rng
+    devices = neighbours(rng, round(spread(rng, 5, 250)))
+    times = _times(traffic, stage, min(len(devices) / spread(rng, 1, 30), 35))
+    protocol, refused = TCP if rng.random() < 0.7 else UDP, float(rng.random() < 0.4)
+    ends = (rng.choice(devices, len(times)), stage.server, traffic.ports(len(times)), 8883 if protocol == TCP else 53)
+    for delay_s in (0, 1, 3)[: 1 if refused else rng.integers(1, 4)]:
+        traffic.requests(times + delay_s, ends, protocol, 0, refused, (0 if protocol == TCP else 40, 0))
+
+
+def swarm(traffic: Traffic, stage: Stage) -> None:
+    """Peer-to-peer: a great many hosts, each on a port of its own, most of which have gone."""
+    rng = traffic.rng
+    alive = spread(rng, 0.05, 0.7)
+    for protocol in ([TCP], [UDP], [TCP, UDP])[rng.integers(3)]:
+        times = _times(traffic, stage, spread(rng, 0.3, 30), 4)
+        peers = rng.integers(round(spread(rng, 50, 3000)), size=len(times))
+        hosts = (
+            strangers(rng, 3000)[peers] if rng.random() < 0.7 else address("198.18.0.0") + peers % 8 * 256 + peers // 12
+        )
+        ends = (stage.client, hosts, traffic.ports(len(times) if protocol == TCP else 1), 1024 + peers * 7919 % 60_000)
+        sizes = (0, 0) if protocol == TCP else (round(spread(rng, 18, 150)), round(spread(rng, 18, 400)))
+        traffic.requests(times, ends, protocol, alive, rng.choice([0, 0.1]), sizes)
+
+
+def publish(traffic: Traffic, stage: Stage) -> None:
+    """A busy broker: one host passes on many readings, or stands for many sensors that each send a few."""
+    rng = traffic.rng
+    few = rng.random() < 0.6
+    clients = round(spread(rng, 1, 8) if few else spread(rng, 8, 60))
+    ports = traffic.ports(clients)
+    ends = (*stage[:2], ports, 1883)
+    ready = traffic.connect(stage.start_s + rng.uniform(0, spread(rng, 0.01, 5), clients), ends, 0.001)
+    traffic.emit(ready, ends, TCP, detail=ACK, word=ports, **said("connect"))
+    traffic.emit(ready + 0.002, ends, TCP, True, detail=ACK, **said("accepted"))
+    times = _times(traffic, stage._replace(start_s=ready.max() + 0.01), spread(rng, 20, 2000 if few else 120), 2)
+    ends = (*stage[:2], rng.choice(ports, len(times)), 1883)
+    traffic.emit(times, ends, TCP, detail=ACK, **said("publish", round(spread(rng, 20, 1400))))
+    traffic.emit(
+        traffic.some(times + 0.001, rng.uniform(0.2, 1)), ends, TCP, True, detail=ACK, payload=rng.choice([0, 4])
+    )
+
+
+def call(traffic: Traffic, stage: Stage) -> None:
+    """A web page of many parts or a busy client of an API, with the odd missing file, behind a digest login or not."""
+    rng = traffic.rng
+    rate = spread(rng, 1, 150)
+    sizes = round(spread(rng, 60, 900)), round(spread(rng, 100, 1400))
+    challenge = [(False, "get", sizes[0]), (True, "401", 300)] * (rng.random() < 0.3)
+    turns = [*challenge, *[(False, "get", sizes[0]), (True, "200", sizes[1])] * 12, (False, "get", 0), (True, "404", 0)]
+    connections = round(spread(rng, 1, 8))
+    starts = _times(traffic, stage, rate / 14, 40)
+    traffic.talk(starts, stage[:2], 80, turns, connections / rate)
+
+
+def log_in(traffic: Traffic, stage: Stage) -> None:
+    """A script that logs in every few seconds, a user who mistypes, or a device whose password is out of date."""
+    rng = traffic.rng
+    often = _times(traffic, stage, spread(rng, 0.03, 2), 30)
+    style = rng.integers(4)
+    if style == 0:
+        traffic.talk(often, stage[:2], 22, ssh_login(int(rng.integers(2)), True))
+    elif style == 1:
+        traffic.talk(stage.start_s + np.array([0.0, 40]), stage[:2], 22, ssh_login(2, True), 2)
+    elif style == 2:
+        traffic.talk(often, stage[:2], 21, [(False, "pass", 0), (True, "230", 0), (False, "", 30)], varied=False)
+    else:
+        traffic.talk(often, stage[:2], 1883, [(False, "connect", 0), (True, "unauthorised", 0)], varied=False)
+
+
+def renumber(traffic: Traffic, stage: Stage) -> None:
+    """DHCP hands each device its neighbour's address, or a standby router takes over. Each announces itself."""
+    rng = traffic.rng
+    failover = rng.random() < 0.3
+    devices = stage.client + np.arange(2 if failover else round(spread(rng, 2, 40)))
+    moved_s = stage.start_s + 60 + rng.uniform(0, spread(rng, 0.1, 30), len(devices))
+    for age_s in range(-60, 90, 15):
+        held = devices if age_s < 0 or failover else np.roll(devices, 1)
+        stations = devices[1] if failover and age_s >= 0 else devices
+        traffic.arp(moved_s + age_s + 3, stage.server, held, ARP_REQUEST)
+        traffic.arp(moved_s + age_s + 3.001, held, stage.server, ARP_REPLY, stations)
+    for delay_s in (0, 0.1, 0.2, 2, 5, 5.1, 5.2) if failover else (0, 2):
+        taken, takers = (devices[:1], devices[1:]) if failover else (np.roll(devices, 1), devices)
+        traffic.arp(moved_s[: len(taken)] + delay_s, taken, taken, ARP_REQUEST, takers)
+
+
+def resolve(traffic: Traffic, stage: Stage) -> None:
+    """Lookups from one port. Some are repeated, and then get two answers that differ."""
+    rng = traffic.rng
+    times = _times(traffic, stage, spread(rng, 0.5, 200), 4)
+    ends, numbers = (*stage[:2], 5300, 53), rng.integers(1 << 16, size=len(times)) << 16
+    for word, asked in enumerate((times, traffic.some(times + 1, 0.1))):
+        traffic.emit(asked, ends, UDP, seq=numbers, manner=GIVEN, **said("query"))
+        traffic.emit(asked + 1.2, ends, UDP, True, seq=numbers, manner=GIVEN, word=word, **said("answer"))
+
+
+def drive_by(traffic: Traffic, stage: Stage) -> None:
+    """What a roadside unit hears: its own messages, and those of up to hundreds of vehicles."""
+    rng = traffic.rng
+    traffic.emit(
+        _times(traffic, stage, spread(rng, 10, 130)), (stage.client, 0, 0, 0), GEONET, payload=spread(rng, 100, 900)
+    )
+    vehicles = strangers(rng, round(spread(rng, 2, 300)))
+    times = _times(traffic, stage, len(vehicles) * spread(rng, 1, 12))
+    traffic.emit(times, (np.resize(vehicles, len(times)), 0, 0, 0), GEONET, payload=spread(rng, 100, 500))
+
+
 Behaviour = Callable[[Traffic, Stage], None]
 LIGHT: tuple[Behaviour, ...] = (browse, poll, hold, announce, administer)
-BEHAVIOURS: tuple[Behaviour, ...] = (*LIGHT, transfer, stream, retry, serve, resume, reconnect, use_many_ports, monitor)
+BEHAVIOURS: tuple[Behaviour, ...] = (
+    *(*LIGHT, transfer, stream, stream, retry, serve, resume, reconnect, use_many_ports, monitor),
+    *(outage, swarm, publish, call, log_in, renumber, resolve, drive_by),
+)

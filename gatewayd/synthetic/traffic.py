@@ -1,13 +1,13 @@
-"""Builds IPv4 traffic from conversations, many at a time, and writes it as a pcap of headers."""
+"""Builds IPv4 traffic from conversations, many at a time."""
 
 import ipaddress
-import struct
-from typing import Any, BinaryIO
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from capture.records import ACK, ARP, FIN, ICMP, LINK_ETHERNET, PSH, RST, SYN, TCP, UDP
+from capture.records import ACK, ARP, FIN, ICMP, PSH, RST, SYN, TCP, UDP
 from gatewayd.synthetic.episode import spread
 
 Times = NDArray[np.float64]
@@ -20,8 +20,38 @@ ROW = np.dtype(
     [
         *[("time", "f8"), ("src", "u4"), ("dst", "u4"), ("protocol", "u2"), ("src_port", "u2"), ("dst_port", "u2")],
         *[("detail", "u1"), ("payload", "u2"), ("fragment", "u2"), ("seq", "u4"), ("ack", "u4")],
+        *[("serial", "u2"), ("manner", "u1"), ("station", "u4"), ("text", "u1"), ("word", "u2")],
     ]
 )
+COUNTING, REPEATING, RANDOM, GIVEN = range(4)  # manners: how `seq`, or a datagram's first bytes, go on
+DNS_NAME = b"\x00\x00\x00\x00\x03www\x07example\x00\x00\x01\x00\x01"
+TEXTS = {  # what payloads begin with. A row's `word` takes the place of ####, in hexadecimal.
+    "": b"",
+    "ssh": b"SSH-2.0-Generated\r\n",
+    "get": b"GET /#### HTTP/1.1\r\n",
+    "get login": b"GET /login?user=admin&password=#### HTTP/1.1\r\n",
+    "get exploit": b"GET /item?id=####%27+UNION+SELECT+1,2-- HTTP/1.1\r\n",
+    "200": b"HTTP/1.1 200 OK\r\n",
+    "401": b"HTTP/1.1 401 Unauthorized\r\n",
+    "404": b"HTTP/1.1 404 Not Found\r\n",
+    "pass": b"PASS ####\r\n",
+    "230": b"230 Login successful.\r\n",
+    "530": b"530 Login incorrect.\r\n",
+    "prompt": b"Password: ",
+    "incorrect": b"\r\nLogin incorrect\r\nlogin: ",
+    "connect": b"\x10\x19\x00\x04MQTT\x04\xc2\x00\x3c\x00\x01c\x00\x04user\x00\x04####",
+    "accepted": b"\x20\x02\x00\x00",
+    "unauthorised": b"\x20\x02\x00\x05",
+    "publish": b"\x30\x10\x00\x06t/####",
+    "query": b"\x00\x00\x01\x00\x00\x01\x00\x00" + DNS_NAME,  # `seq` gives the ID
+    "answer": b"\x00\x00\x81\x80\x00\x01\x00\x01" + DNS_NAME + b"\xc0\x0c\x00\x01\x00\x01\x00\x00\x00\x3c\x00\x04####",
+}
+Turn = tuple[bool, str, int]  # whether the server speaks, its text, and its size if that is more than the text's
+
+
+def said(name: str, size: int = 0) -> dict[str, Any]:
+    """The fields of a packet that begins with one of TEXTS."""
+    return {"text": list(TEXTS).index(name), "payload": max(size, len(TEXTS[name]))}
 
 
 def address(text: str) -> int:
@@ -30,6 +60,10 @@ def address(text: str) -> int:
 
 def text(host: int) -> str:
     return str(ipaddress.IPv4Address(int(host)))
+
+
+def mac_text(host: int) -> str:
+    return (b"\x02\x00" + int(host).to_bytes(4)).hex(":")
 
 
 class Traffic:
@@ -75,12 +109,8 @@ class Traffic:
         close: bool = True,
     ) -> None:
         """TCP connections of some requests and responses of about these sizes. A size of 0 sends nothing."""
-        ends = (*hosts, self.ports(len(starts)), port)
-        delay = spread(self.rng, 0.0002, 0.05)
-        self.emit(starts, ends, TCP, detail=SYN)
-        self.emit(starts + delay, ends, TCP, True, detail=SYN | ACK)
-        now = starts + 1.1 * delay
-        self.emit(now, ends, TCP, detail=ACK)
+        ends, delay = (*hosts, self.ports(len(starts)), port), spread(self.rng, 0.0002, 0.05)
+        now = self.connect(starts, ends, delay)
         for _ in range(rounds):
             for reply, size in enumerate(sizes):
                 segments = int(np.ceil(size / FULL_SEGMENT))
@@ -92,9 +122,43 @@ class Traffic:
                         self.emit(now + 1e-5, ends, TCP, not reply, detail=ACK)
             now = now + think_s * self.rng.uniform(0.5, 1.5, len(starts))
         if close:
-            self.emit(now, ends, TCP, detail=FIN | ACK)
-            self.emit(now + delay, ends, TCP, True, detail=FIN | ACK)
-            self.emit(now + 1.1 * delay, ends, TCP, detail=ACK)
+            self.close(now, ends, delay)
+
+    def talk(
+        self,
+        starts: Times,
+        hosts: tuple[ArrayLike, ArrayLike],
+        port: int,
+        turns: Sequence[Turn],
+        think_s: float = 0.01,
+        varied: bool = True,
+    ) -> float:
+        """TCP connections in which these things are said, with other words each time if `varied`. Returns their end."""
+        ends, delay = (*hosts, self.ports(len(starts)), port), spread(self.rng, 0.0002, 0.05)
+        now = self.connect(starts, ends, delay)
+        for reply, name, size in turns:
+            now = now + (delay if reply else think_s) * self.rng.uniform(0.8, 1.2, len(starts))
+            words = self.rng.integers(1 << 16, size=len(starts)) * varied
+            self.emit(now, ends, TCP, reply, detail=ACK | PSH, word=words, **said(name, size))
+        self.close(now + delay, ends, delay)
+        return float(np.nanmax(now))
+
+    def connect(self, starts: Times, ends: tuple[Any, ...], delay: float) -> Times:
+        self.emit(starts, ends, TCP, detail=SYN)
+        self.emit(starts + delay, ends, TCP, True, detail=SYN | ACK)
+        self.emit(starts + 1.1 * delay, ends, TCP, detail=ACK)
+        return starts + 1.1 * delay
+
+    def close(self, times: Times, ends: tuple[Any, ...], delay: float) -> None:
+        self.emit(times, ends, TCP, detail=FIN | ACK)
+        self.emit(times + delay, ends, TCP, True, detail=FIN | ACK)
+        self.emit(times + 1.1 * delay, ends, TCP, detail=ACK)
+
+    def arp(
+        self, times: ArrayLike, sender: ArrayLike, target: ArrayLike, operation: int, station: ArrayLike = 0
+    ) -> None:
+        """A host's MAC address is 02:00 and its IP address. `station` gives it another host's."""
+        self.emit(times, (sender, target, 0, 0), ARP, detail=operation, station=station)
 
     def requests(
         self,
@@ -105,6 +169,7 @@ class Traffic:
         refused: float = 0,
         sizes: tuple[int, int] = (0, 0),
         flags: int = SYN,
+        **fields: Any,
     ) -> None:
         """Single packets, of which these shares get an answer or a refusal."""
         question, answer = {
@@ -113,7 +178,7 @@ class Traffic:
             ARP: (ARP_REQUEST, ARP_REPLY),
             UDP: (0, 0),
         }[protocol]
-        self.emit(times, ends, protocol, detail=question, payload=sizes[0])
+        self.emit(times, ends, protocol, detail=question, payload=sizes[0], **fields)
         later = times + spread(self.rng, 0.0001, 0.05)
         fate = self.rng.random(times.shape)
         self.emit(np.where(fate < answered, later, np.nan), ends, protocol, True, detail=answer, payload=sizes[1])
@@ -125,54 +190,14 @@ class Traffic:
 
     def rows(self) -> NDArray[np.void]:
         rows = np.concatenate(self._parts)
-        return rows[np.argsort(rows["time"], kind="stable")]
-
-
-def write_pcap(file: BinaryIO, rows: NDArray[np.void], snap: int = 72, header: bool = True) -> None:
-    """Every packet is cut, or padded, to `snap` captured bytes."""
-    if header:
-        file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, LINK_ETHERNET))
-    is_arp = rows["protocol"] == ARP
-    size = 20 + np.where(rows["protocol"] == TCP, 20, 8) + rows["payload"].astype(np.int64)
-    microseconds = np.round(rows["time"] * 1e6).astype(np.int64)
-    records = np.zeros((len(rows), 16 + max(snap, 72)), np.uint8)
-
-    def put(offset: int, dtype: str, values: ArrayLike, where: ArrayLike = True) -> None:
-        """Offsets count from the Ethernet header."""
-        field = records[:, 16 + offset : 16 + offset + np.dtype(dtype).itemsize].view(dtype)[:, 0]
-        np.copyto(field, values, "unsafe", where)
-
-    for offset, values in enumerate((*np.divmod(microseconds, 10**6), snap, np.maximum(14 + size, snap))):
-        put(4 * offset - 16, "<u4", values)
-    for offset, hosts in ((0, rows["dst"]), (6, rows["src"])):
-        put(offset, ">u2", 0x0200)
-        put(offset + 2, ">u4", hosts)
-    put(12, ">u2", np.where(is_arp, ARP, 0x0800))
-
-    words = [0x4500, size, 0, rows["fragment"], 0x4000 | rows["protocol"], 0]
-    words += [half for name in ("src", "dst") for half in np.divmod(rows[name], 1 << 16)]
-    words[5] = 0xFFFF - (sum(np.asarray(word, np.int64) for word in words) - 1) % 0xFFFF - 1
-    for index, word in enumerate(words):
-        put(14 + 2 * index, ">u2", word, ~is_arp)
-    is_tcp, is_udp, is_icmp = (rows["protocol"] == protocol for protocol in (TCP, UDP, ICMP))
-    put(34, ">u2", rows["src_port"], is_tcp | is_udp)
-    put(36, ">u2", rows["dst_port"], is_tcp | is_udp)
-    put(38, ">u2", size - 20, is_udp)
-    put(38, ">u4", rows["seq"], is_tcp)
-    put(42, ">u4", rows["ack"], is_tcp)
-    put(46, ">u4", 0x5000FFFF | rows["detail"].astype(np.uint32) << 16, is_tcp)  # header size, flags, window
-
-    is_error = is_icmp & (rows["detail"] == UNREACHABLE)
-    put(34, "u1", rows["detail"], is_icmp)
-    put(38, ">u2", rows["src_port"], is_icmp & ~is_error)  # the echo's identifier
-    for offset, dtype, values in (  # the UDP packet that an error quotes
-        *((35, "u1", 3), (42, "u1", 0x45), (51, "u1", UDP), (54, ">u4", rows["dst"]), (58, ">u4", rows["src"])),
-        *((62, ">u2", rows["dst_port"]), (64, ">u2", rows["src_port"])),
-    ):
-        put(offset, dtype, values, is_error)
-
-    put(14, ">u8", 0x0001_0800_0604_0000 | rows["detail"].astype(np.uint64), is_arp)
-    records[is_arp, 16 + 22 : 16 + 28] = records[is_arp, 16 + 6 : 16 + 12]
-    put(28, ">u4", rows["src"], is_arp)
-    put(38, ">u4", rows["dst"], is_arp)
-    file.write(records[:, : 16 + snap].tobytes())
+        rows = rows[np.argsort(rows["time"], kind="stable")]
+        rows["serial"] = numbers = np.arange(len(rows), dtype=np.uint32)
+        scrambled = numbers * np.uint32(0x9E3779B1)
+        rows["seq"] = np.choose(rows["manner"], [numbers, 0, (scrambled ^ scrambled >> 15) * 0x85EBCA6B, rows["seq"]])
+        firsts = np.maximum.accumulate(np.where(rows["fragment"] == MORE_FRAGMENTS, numbers, 0))
+        sequels = (rows["fragment"] == LATER_FRAGMENT) & (firsts > 0)  # they share their first fragment's identifier
+        rows["serial"][sequels], rows["fragment"][sequels] = (
+            firsts[sequels],
+            LATER_FRAGMENT + (numbers - firsts)[sequels] % 4096,
+        )
+        return rows

@@ -9,20 +9,22 @@ from capture.recording import Recording
 from capture.records import FRAME
 from gatewayd.training.labelfile import Capture, read_label_file
 
-# Whole networks are held out. Validation networks guided the design; test networks are only ever scored.
-# hcrl-iot and mqttset must also stay out of training for their terms, which are academic or non-commercial.
-VALIDATION_NETWORKS = {"smart-home-gateway", "cicids2017", "kitsune", "ctu-2026", "home-2011", "lemay-scada"}
-TEST_NETWORKS = {"westermo", "fit-iot", "hcrl-iot", "mqttset"}
+NEVER_TRAINED_ON = {"hcrl-iot", "mqttset"}  # their terms are academic or non-commercial
+FOLDS = (  # of whole networks. Each has ordinary traffic, and as even a share of each family as there can be.
+    ("fit-iot", "stopddos", "pisa-lab", "ftp-2002", "vm-lab-2016"),
+    ("iot-sentinel", "vm-lab-2017", "esnet", "trace-share", "kitsune"),
+    ("smart-home-gateway", "vm-lab-2020", "evilfingers-lab", "ctu-2026", "vm-lab-2025"),
+    ("desktop-2013", "hcrl-iot", "westermo", "home-2011"),
+    ("dsl-router", "mqttset", "cicids2017", "sanders-lab", "lemay-scada"),
+)
 
 
-def role_of(network: str) -> str:
-    if network in TEST_NETWORKS:
-        return "test"
-    return "validation" if network in VALIDATION_NETWORKS else "training"
+def fold_of(network: str) -> int:
+    return next(number for number, networks in enumerate(FOLDS) if network in networks)
 
 
-def ip_captures(data: Path, role: str) -> list[Capture]:
-    return [capture for capture in read_label_file(data / "pcap/labels.csv") if role_of(capture.network) == role]
+def ip_captures(data: Path) -> list[Capture]:
+    return read_label_file(data / "pcap/labels.csv")
 
 
 # Clean drives, by vehicle. The vehicles with attacks that were recorded on the bus are all held out.

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from capture.batch import Records
 from features.schema import CAN, IP, Schema
 from gatewayd.options import Training
 from gatewayd.pipeline import DEFAULT_MODELS
@@ -26,10 +27,12 @@ from gatewayd.training.balancing import balanced
 from gatewayd.training.calibration import calibrate
 from gatewayd.training.drives import LOUD_ATTACKS, edited_drives, generated_drive
 from gatewayd.training.examples import Examples, Part, Places, Prepared
+from gatewayd.training.labelfile import Capture
 from gatewayd.training.labelling import SceneRows
+from gatewayd.training.mixing import mixed_scenes, packets_of
 from gatewayd.training.recipes import versioned
-from gatewayd.training.scenes import Scene, generated_networks, recorded_networks
-from gatewayd.training.tasks import TASKS, Task, Windows
+from gatewayd.training.scenes import Scene, generated_networks, recorded
+from gatewayd.training.tasks import TASKS, Rule, Task, Windows
 from runtime import archive
 from runtime.bundle import BENIGN, Bundle, Detector, Gate, Input, Screen
 from runtime.model import Member, Model
@@ -38,6 +41,7 @@ SEED = 1
 THRESHOLD = 0.9
 VETO = 0.5  # the threshold of a stack whose screen is that strict already
 IP_SCENES = 8400
+MIXES = 6  # of each recorded attack
 BASELINES_PER_VEHICLE = 24
 GENERATED_VEHICLES = 24
 HELD_SHARE = 0.25  # of the scenes
@@ -52,7 +56,7 @@ MONOTONE |= {"feature_fraction": 0.6, "monotone_constraints_method": "intermedia
 SCREEN_ROUNDS = 120
 STACK = Training(seed=SEED, balance="none", trees=24, leaves=128, rounds=60, length=tasks.LENGTH, epochs=8)
 STACK_ROUNDS = 200
-CAN_STACK_ROWS = 40_000
+STACK_ROWS = {"ip": 20_000, "can": 40_000}
 
 Gathered = list[Sequence[Windows]]  # for each task, each scene's windows
 
@@ -80,8 +84,8 @@ def fit(task: Task, schema: Schema, scenes: Sequence[Windows], progress: Progres
     small = _monotone("screen", part, None, SCREEN_ROUNDS, signs, np.arange(len(names)))
     screen = Model((small,), np.eye(2), np.zeros(2), np.ones(2), max(THRESHOLD, task.clears), vote=True)
     admitted = gate.admits(values[:, gate.feature])
-    if schema.domain == "can":  # whole scenes, so that their windows keep their pasts
-        admitted &= numbers % math.ceil(admitted.sum() / CAN_STACK_ROWS) == 0
+    every = math.ceil(admitted.sum() / STACK_ROWS[schema.domain])
+    admitted &= numbers % every == 0  # whole scenes, so that their windows keep their pasts
     model, record = _fit_stack(Examples(data.take(admitted), folds[admitted]), signs, progress)
     model = replace(model, threshold=THRESHOLD if task.clears < THRESHOLD else VETO)
     detector = Detector(
@@ -90,14 +94,17 @@ def fit(task: Task, schema: Schema, scenes: Sequence[Windows], progress: Progres
     return detector, {"rows": dict(zip(data.classes, data.counts().tolist(), strict=True))} | record
 
 
-def rule(schema: Schema, family: str, names: tuple[str, ...]) -> Detector:
-    """A forest that flags an ID's window if any of these gauges, which show breaches of a rule, is not zero."""
-    cases = np.tile(np.vstack([np.eye(len(names)), np.zeros((len(names), len(names)))]).astype(np.float32), (100, 1))
-    part = Part(cases, cases.sum(axis=1).astype(np.intp), np.ones(len(cases)))
+def fixed(schema: Schema, rule: Rule) -> Detector:
+    """A forest that says what the rule does. A kind of window that has rows without cause gets a gate as well."""
+    least = np.array(list(rule.least.values()))
+    cases = np.tile(np.vstack([np.diag(least), np.diag(least - 1)]).astype(np.float32), (100, 1))
+    part = Part(cases, (cases >= least).sum(axis=1, dtype=np.intp), np.ones(len(cases)))
     grown = learners.grow_lightgbm(part, None, 8, {"learning_rate": 1, "min_data_in_leaf": 1})
-    member = Member("rule", np.arange(len(names), dtype=np.int32), grown.forest, grown.known)
+    member = Member("rule", np.arange(len(least), dtype=np.int32), grown.forest, grown.known)
     model = Model((member,), np.eye(2), np.zeros(2), np.ones(2), THRESHOLD, vote=True)
-    return Detector("id", (BENIGN, family), versioned(tuple(Input(name, 0.0) for name in names), schema), model)
+    inputs = versioned(tuple(Input(name, 0.0) for name in rule.least), schema)
+    gate = Gate(0, float(least[0])) if rule.kind in ("pair", "source", "destination") else None
+    return Detector(rule.kind, (BENIGN, rule.family), inputs, model, gate=gate)
 
 
 def _fit_stack(examples: Examples, signs: np.ndarray[Any, Any], progress: Progress) -> tuple[Model, dict[str, Any]]:
@@ -133,11 +140,26 @@ def _monotone(
     return Member(name, columns.astype(np.int32), grown.forest, grown.known)
 
 
+def network_scenes(captures: Sequence[Capture], name: str, backgrounds: Sequence[Records]) -> Iterator[Scene]:
+    """A network's own recordings, and its attacks mixed into the ordinary traffic of others."""
+    rng = np.random.default_rng([SEED, *name.encode()])
+    own = [capture for capture in captures if capture.network == name]
+    return chain(recorded(own), *(mixed_scenes(capture, backgrounds, MIXES, rng) for capture in own))
+
+
 def gather_networks(data: Path, progress: Progress) -> dict[str, Gathered]:
-    scenes = chain(recorded_networks(data, "training"), generated_networks(IP_SCENES, np.random.default_rng(SEED)))
-    names = sorted({capture.network for capture in corpus.ip_captures(data, "training")})
-    nothing: Gathered = [()] * len(TASKS["ip"])  # the recorded scenes are gathered with the generated ones
-    return dict.fromkeys(names, nothing) | {"generated": gather(IP, scenes, progress)}
+    captures = corpus.ip_captures(data)
+    names = sorted({capture.network for capture in captures} - corpus.NEVER_TRAINED_ON)
+    benign = [(one.network, packets_of(one)) for one in captures if one.network in names and not one.episodes]
+    gathered = {}
+    for name in names:  # from its own fold, so that leaving out a fold leaves out all of that fold's traffic
+        hosts = [
+            packets
+            for network, packets in benign
+            if network != name and corpus.fold_of(network) == corpus.fold_of(name)
+        ]
+        gathered[name] = gather(IP, network_scenes(captures, name, hosts), progress)
+    return gathered | {"generated": gather(IP, generated_networks(IP_SCENES, np.random.default_rng(SEED)), progress)}
 
 
 def vehicle_scenes(data: Path, name: str) -> Iterator[Scene]:
@@ -172,7 +194,7 @@ def train(schema: Schema, gathered: Gathered, trained_on: list[str], progress: P
         for number, (task, scenes) in enumerate(zip(TASKS[schema.domain], gathered, strict=True))
     ]
     detectors, records = zip(*fitted, strict=True)
-    detectors += tuple(rule(schema, family, names) for family, names in tasks.RULES.get(schema.domain, {}).items())
+    detectors += tuple(fixed(schema, rule) for rule in tasks.RULES[schema.domain])
     provenance = {"seed": SEED, "data": {"files": trained_on}, "detectors": list(records)}
     return Bundle(f"default-{schema.domain}", schema.domain, detectors, provenance, DAEMON[schema.domain].name)
 

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from capture.batch import Batch, Records
-from features.vehicle.baseline import Baseline, BusBaseline
+from features.baseline import Baseline
+from features.vehicle.baseline import BusBaseline
 from features.vehicle.frames import tags_of
 from features.vehicle.learner import learned_from
 from gatewayd.synthetic import driving, tampering, vehicle

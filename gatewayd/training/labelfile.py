@@ -85,8 +85,10 @@ def _episode(row: dict[str, str], start_s: float, end_s: float) -> Episode:
     kind = "source" if "/" in "".join(victims) else "pair"
     if key(row["family"]) in ("dos", "ddos") and (not attackers or "/" in attackers[0]):
         kind = "destination"
-    if not attackers and MAC_ADDRESS.search(row["attackers"]):
-        kind = ""  # no window is kept by MAC address
+    if key(row["family"]) == "spoofing" and (station := MAC_ADDRESS.search(row["attackers"])):
+        kind, attackers = "station", (*attackers, station[0].lower().replace("-", ":"))
+    elif not attackers and MAC_ADDRESS.search(row["attackers"]):
+        kind = ""  # only a spoofer has a window by its MAC address
     return Episode(row["family"], kind, *times, attackers, victims)
 
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from capture.batch import Domain
 from features import counters
+from features.network.baseline import MAC_ADDRESS
 from features.schema import SCHEMAS
 from features.stream import RowStream
-from features.subjects import MAPPED_PREFIX
+from features.subjects import MAPPED_PREFIX, address_words
 from features.windows import SUBJECT
 from gatewayd.synthetic.episode import Episode
 from gatewayd.training.scenes import Scene
@@ -45,13 +46,16 @@ def involved(subjects: NDArray[np.void], episode: Episode, after_ns: int = 0) ->
         return np.asarray(during)
     if episode.kind == "id":
         return np.asarray(during & ((kinds == counters.BUS) | (keys["a"][:, 0] == episode.tag)))
-    during &= (kinds == counters.DESTINATION) | _within(keys["a"], episode.attackers)
-    return np.asarray(during & ((kinds == counters.SOURCE) | _within(keys["b"], episode.victims)))
+    during &= (kinds == counters.DESTINATION) | within(keys["a"], episode.attackers)
+    return np.asarray(
+        during & (np.isin(kinds, (counters.SOURCE, counters.STATION)) | within(keys["b"], episode.victims))
+    )
 
 
-def _within(addresses: NDArray[np.uint64], networks: Sequence[str]) -> NDArray[np.bool_]:
+def within(addresses: NDArray[np.uint64], networks: Sequence[str]) -> NDArray[np.bool_]:
     inside = np.full(len(addresses), not networks)
-    for network in map(ipaddress.ip_network, networks):
+    for name in networks:
+        network = ipaddress.ip_network(address_words(name).tobytes() if MAC_ADDRESS.fullmatch(name) else name)
         first, mask = network.network_address.packed, network.netmask.packed
         if network.version == 4:
             first, mask = MAPPED_PREFIX + first, mask.rjust(16, b"\xff")

@@ -1,8 +1,7 @@
 """Labelled traffic for training and evaluation: recordings and generated networks."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,13 @@ from capture.batch import Batch
 from capture.errors import InputError
 from capture.pcap import PcapDecoder
 from capture.recording import Recording
-from features.vehicle.baseline import Baseline
-from features.vehicle.baselinefile import load_baseline
+from capture.records import GEONET
+from features.baseline import Baseline, load_baseline
 from gatewayd.synthetic import attacks, ordinary
 from gatewayd.synthetic.episode import Episode, spread
 from gatewayd.synthetic.ordinary import Stage
-from gatewayd.synthetic.traffic import Traffic, address, write_pcap
-from gatewayd.training import corpus
+from gatewayd.synthetic.traffic import Traffic, address
+from gatewayd.synthetic.wire import write_pcap
 from gatewayd.training.labelfile import Capture
 
 
@@ -33,10 +32,6 @@ class Scene(NamedTuple):
     timed: bool = True
 
 
-def recorded_networks(data: Path, role: str) -> Iterator[Scene]:
-    return recorded(corpus.ip_captures(data, role))
-
-
 def recorded(captures: Iterable[Capture]) -> Iterator[Scene]:
     for capture in captures:
         with Recording(capture.path) as recording:
@@ -46,13 +41,15 @@ def recorded(captures: Iterable[Capture]) -> Iterator[Scene]:
                 raise InputError(next(iter(recording.faults()), f"{capture.path}: could not be read in full"))
 
 
-def generated_networks(count: int, rng: np.random.Generator) -> Iterator[Scene]:
-    """Every other one holds an attack."""
-    for number in range(count):
+def generated_networks(
+    count: int, rng: np.random.Generator, attacking: Sequence[Callable[[Traffic, Stage], Episode]] = attacks.ATTACKS
+) -> Iterator[Scene]:
+    """Half of them, picked at random, hold an attack."""
+    for benign in (rng.permutation(count) % 2).tolist():
         traffic = Traffic(rng)
         stage = Stage(address("192.0.2.7"), address("192.0.2.100"), rng.uniform(1000, 2000), spread(rng, 10, 600))
-        choices = ordinary.BEHAVIOURS if number % 2 else attacks.ATTACKS
-        act = choices[number // 2 % len(choices)]
+        choices = ordinary.BEHAVIOURS if benign else attacking
+        act = choices[int(rng.integers(len(choices)))]
         episode = act(traffic, stage)
         for _ in range(rng.choice([0, 0, 1, 2])):  # the same hosts have an ordinary life too, before and after
             client, server = stage.client + int(rng.integers(2)), stage.server + int(rng.integers(2))
@@ -65,6 +62,7 @@ def generated_networks(count: int, rng: np.random.Generator) -> Iterator[Scene]:
 def _as_captured(rows: NDArray[np.void], stage: Stage, attack: bool, rng: np.random.Generator) -> NDArray[np.void]:
     """A tap may see only one direction, and a router sees each packet twice."""
     inbound: NDArray[np.bool_] = (rows["src"] == stage.client) | (rows["dst"] == stage.server)
+    inbound |= rows["protocol"] == GEONET
     view = rng.random()
     if view < 0.15:
         return rows[inbound]

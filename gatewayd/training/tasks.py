@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from features.network.baseline import MEASURES
 from features.schema import Schema
 from gatewayd.tables.dataset import UNLABELLED, pasts
 from gatewayd.training.labelling import SceneRows, involved
@@ -47,7 +48,13 @@ CONTEXT = "-stir -sudden_stir -stir_share -frozen_share -silent_share"
 SHAPE = "packet_size syn_share tcp_share udp_share"
 TASKS = {
     "ip": (
-        Task("flow", "DoS", f"+packets +syns replies_per_packet {SHAPE}", ("packets_1s", 100), FLOODS),
+        Task(
+            "flow",
+            "DoS",
+            f"+packets +syns +rote_share +v2x replies_per_packet reply_size {SHAPE}",
+            ("packets_1s", 100),
+            FLOODS,
+        ),
         Task(
             "pair",
             "DoS",
@@ -56,32 +63,34 @@ TASKS = {
             ("flows_10s", 100),
             FLOODS,
         ),
+        Task("pair", "DoS", "+calls +flows +reply_size", ("calls_1s", 100), FLOODS),
         Task(
             "pair",
             "Recon",
             "+ports ports_per_flow -answered_share +refused_share -exchange_share -echo_share -bytes_per_flow "
             "-packets_per_flow -group_share",
-            ("ports_300s", 20),
+            ("ports_300s", 15),
         ),
         Task(
             "pair",
             "BruteForce",
             "+logins -bytes_per_flow -reply_bytes_per_flow -ports_per_flow packets_per_flow",
-            ("logins_300s", 10),
+            ("logins_300s", 9),
         ),
         Task(
             "source",
             "Recon",
-            "+peers peers_per_flow -answered_share -exchange_share -echo_share -bytes_per_flow -packets_per_flow "
-            "stray_share arp_share syn_share",
-            ("peers_300s", 40),
+            "+peers peers_per_flow +neighbour_share +port_focus -answered_share -exchange_share -echo_share "
+            "-bytes_per_flow -packets_per_flow stray_share arp_share syn_share",
+            ("peers_300s", 30),
+            kin=frozenset({"Mirai"}),
         ),
         Task(
             "destination",
             "DDoS",
             f"+peers +flows +syns -exchange_share packets_per_flow -reply_bytes_per_flow stray_share echo_share "
-            f"fragment_share -group_share {SHAPE}",
-            ("flows_1s", 40),
+            f"fragment_share -group_share v2x {SHAPE}",
+            ("flows_1s", 20),
         ),
     ),
     "can": (
@@ -145,12 +154,36 @@ TASKS = {
         ),
     ),
 }
-RULES = {  # the gauges whose every breach is an attack, by family
-    "can": {
-        "Protocol": ("false_claims", "requests", "transport_faults", "probes", "key_guesses"),
-        "Injection": ("commands",),
-        "Masquerade": ("takeover",),
-    }
+
+
+class Rule(NamedTuple):
+    """Where the evidence is a matter of protocol, there is nothing to learn: this much in any of these is an attack."""
+
+    kind: str
+    family: str
+    least: dict[str, int]
+
+
+RULES = {
+    "ip": (
+        Rule("pair", "Recon", {"closed_ports": 16}),
+        Rule("source", "Mirai", {"worms": 8}),
+        Rule("destination", "DDoS", {"reflections_1s": 40}),
+        Rule("dialogue", "BruteForce", {"guesses": 9}),
+        Rule("dialogue", "Recon", {"probe_sorts": 3, "missing_registers": 30}),
+        Rule("dialogue", "Web", {"exploits": 1, "missing_pages": 40}),
+        Rule("station", "Spoofing", {"forged_claims": 1, "rival_answers": 1, "unasked_answers": 1}),
+        Rule("device", "Anomaly", dict.fromkeys(MEASURES, 1)),
+    ),
+    "can": (
+        Rule(
+            "id",
+            "Protocol",
+            dict.fromkeys(("false_claims", "requests", "transport_faults", "probes", "key_guesses"), 1),
+        ),
+        Rule("id", "Injection", {"commands": 1}),
+        Rule("id", "Masquerade", {"takeover": 1}),
+    ),
 }
 
 

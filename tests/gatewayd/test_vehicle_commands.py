@@ -6,8 +6,8 @@ import json
 import can
 import pytest
 
-from features.vehicle.baseline import Baseline, id_text
-from features.vehicle.baselinefile import dump_baseline, load_baseline
+from features.baseline import Baseline, dump_baseline, load_baseline
+from features.vehicle.baseline import id_text
 from features.vehicle.frames import payloads_of, tags_of
 from gatewayd.config import Can, Config, Mqtt, Source
 from gatewayd.synthetic.vehicle import between, make_frames, merge

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from capture.records import FRAME
-from features.vehicle.baseline import EXTENDED_BIT, Baseline
+from features.baseline import Baseline
+from features.vehicle.baseline import EXTENDED_BIT
 from features.vehicle.extractor import STRANGERS, CanExtractor
 from features.vehicle.frames import payloads_of
 from features.vehicle.learner import learned_from

@@ -7,8 +7,8 @@ import pytest
 
 from capture.errors import InputError
 from capture.records import FD
-from features.vehicle.baseline import EXTENDED_BIT, MAX_IDS, Baseline, Field
-from features.vehicle.baselinefile import dump_baseline, load_baseline
+from features.baseline import Baseline, dump_baseline, load_baseline
+from features.vehicle.baseline import EXTENDED_BIT, MAX_IDS, Field
 from features.vehicle.frames import payloads_of
 from features.vehicle.learner import BusLearner, learned_from
 from features.vehicle.seals import trusted

@@ -9,7 +9,8 @@ from gatewayd.pipeline import DEFAULT_MODELS
 from gatewayd.synthetic import attacks, ordinary, vehicle
 from gatewayd.synthetic.ordinary import Stage
 from gatewayd.synthetic.tampering import Target, flood
-from gatewayd.synthetic.traffic import Traffic, address, write_pcap
+from gatewayd.synthetic.traffic import Traffic, address
+from gatewayd.synthetic.wire import write_pcap
 from gatewayd.training.labelfile import read_label_file
 from tests.flows import QUICK, read_csv, write_csv
 from tests.support import T0, gatewayd, scan

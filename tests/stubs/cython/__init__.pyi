@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 _T = TypeVar("_T")
 
@@ -25,9 +25,14 @@ class pointer(Generic[_T]):  # noqa: N801
     def __getitem__(self, index: builtins.int) -> _T: ...
     def __setitem__(self, index: builtins.int, value: _T) -> None: ...
     def __add__(self, count: builtins.int) -> pointer[_T]: ...
+    @overload
     def __sub__(self, count: builtins.int) -> pointer[_T]: ...
+    @overload
+    def __sub__(self, start: pointer[_T]) -> builtins.int: ...
 
 p_uchar: TypeAlias = pointer[builtins.int]
+p_float: TypeAlias = pointer[builtins.float]
+char: Any
 
 def cclass(declared: _T) -> _T: ...
 def cfunc(declared: _T) -> _T: ...

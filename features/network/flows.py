@@ -12,27 +12,34 @@ import numpy as np
 from cython.cimports.capture.machine import prefetch
 from cython.cimports.capture.records import (
     ACK,
+    ANSWER,
     ARP,
     FIN,
     FRAGMENT,
     GROUP,
+    PUBLICATION,
+    REQUEST,
     RESPONSE,
     RST,
-    SSH_BANNER,
+    SEQUEL,
     SYN,
     TCP,
     UDP,
     UNREACHABLE,
+    WORM,
     Packet,
     Packets,
 )
 from cython.cimports.features.extractor import Extractor
-from cython.cimports.features.flows import (
+from cython.cimports.features.network.flows import (
+    AWAITS_LOGIN,
     HAS_ENDED,
     IS_ECHO,
     IS_GROUP,
     IS_LOGIN,
+    IS_SSH,
     IS_STRAY,
+    IS_WORM,
     LOOKAHEAD,
     OPENED,
     SENT_DATA,
@@ -48,6 +55,8 @@ from cython.cimports.libc.string import memset
 
 DATAGRAM_TIMEOUT_STEPS = cython.declare(int64_t, 120)
 SYN_RETRY_STEPS = cython.declare(int64_t, 40)
+LARGEST_PAYLOAD = cython.declare(uint32_t, 1500)  # a larger packet stands for the segments that a network card merged
+SEGMENT_BYTES = cython.declare(uint32_t, 1448)
 
 
 @cython.cfunc
@@ -87,11 +96,11 @@ def _milestones(flow: cython.pointer[Flow], packet: cython.pointer[Packet], repl
     flags: cython.int = packet.detail if packet.protocol == TCP else 0
     if flags & RST or packet.traits & UNREACHABLE:
         return WAS_REFUSED if reply and not flow.milestones & WAS_ANSWERED else HAS_ENDED
+    accepted: cython.bint = (flags & (SYN | ACK) == ACK) & (flow.milestones & (IS_STRAY | IS_ECHO) == 0)
     return (
-        reply * WAS_ANSWERED
+        (reply | accepted) * WAS_ANSWERED  # a handshake's last packet shows the answer, even on a one-way tap
         | (packet.payload != 0) * (SENT_DATA << reply)
         | (flags & FIN != 0) * HAS_ENDED
-        | (packet.traits & SSH_BANNER != 0) * IS_LOGIN
     )
 
 
@@ -135,7 +144,8 @@ class FlowTracker(Extractor):  # type: ignore[misc]
             quoted: cython.int = self.find_quoted(packet)
             slot = slot if quoted == NONE else quoted
         flow: cython.pointer[Flow]
-        if slot == NONE:
+        opened: cython.bint = slot == NONE
+        if opened:
             slot = self.flows.vacancy(self.step)
             flow = self.flow_at(slot)
             self.settle(flow)
@@ -144,6 +154,7 @@ class FlowTracker(Extractor):  # type: ignore[misc]
         else:
             flow = self.flow_at(slot)
             if _starts_anew(flow, packet, self.step - flow.entry.last_step):
+                opened = True
                 self.settle(flow)
                 self.open_flow(flow, packet, flipped)
         # Whether a flow is active yet, and which way a packet goes, cannot be predicted: hence no branches.
@@ -153,26 +164,41 @@ class FlowTracker(Extractor):  # type: ignore[misc]
         reply: cython.bint = flipped ^ flow.flipped
         flow.entry.last_step = self.step
         flow.entry.worth += flow.entry.worth < 1 << 30
-        flow.first_ns += (packet.time_ns - flow.first_ns) * (flow.tally.packets[0] == 0)
-        flow.last_ns += (packet.time_ns - flow.last_ns) * (1 - reply)
-        flow.tally.packets[reply] += 1
+        back_ns: int32_t = self.step_end_ns - packet.time_ns
+        flow.first_ns += (back_ns - flow.first_ns) * (flow.tally.packets[0] == 0)
+        flow.last_ns += (back_ns - flow.last_ns) * (1 - reply)
+        flow.tally.packets[reply] += (
+            1 if packet.payload <= LARGEST_PAYLOAD else 1 + (packet.payload - 1) // SEGMENT_BYTES
+        )
         flow.tally.payload[reply] += packet.payload
         flow.tally.syns += (packet.protocol == TCP) & (packet.detail & (SYN | ACK) == SYN)
         flow.tally.fragments += packet.traits & FRAGMENT != 0
+        if not (flow.milestones & IS_SSH | packet.traits & SEQUEL):
+            change: uint32_t = flow.trace ^ packet.trace
+            flow.tally.rote += (change - 1 >= 0x3FFF) & (1 - reply)
+            flow.trace ^= change * (1 - reply)
+        before: uint32_t = flow.milestones
         flow.milestones |= _milestones(flow, packet, reply)
+        if opened or (flow.milestones ^ before) & WAS_ANSWERED:
+            self.observe(packet)
+        if packet.message or before & AWAITS_LOGIN:
+            flow.tally.calls += packet.message in (PUBLICATION, REQUEST) and not reply
+            flow.milestones |= IS_WORM * (packet.message == WORM)
+            self.inspect(packet, flow, reply)
         return 0
 
     def find_quoted(self, packet: cython.pointer[Packet]) -> int32_t:
         """The flow that an ICMP error refuses, if it is known."""
         key = cython.declare(Key)
-        _make_key(packet, packet.quoted_protocol, cython.address(key))
+        _make_key(packet, packet.detail, cython.address(key))
         return self.flows.find(cython.address(key))
 
     def open_flow(
         self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], flipped: cython.bint
     ) -> cython.void:
         flow.flipped = flipped
-        flow.counted = 0
+        flow.counted = flow.first_ns = flow.last_ns = 0
+        flow.trace = packet.trace ^ 1
         flow.milestones = OPENED | (IS_GROUP if packet.traits & GROUP else 0)
         from_service: cython.bint = 0 < packet.src_port < 1024 <= packet.dst_port
         if packet.protocol == TCP:
@@ -182,8 +208,14 @@ class FlowTracker(Extractor):  # type: ignore[misc]
                 flow.milestones |= IS_ECHO if from_service else IS_STRAY
             if packet.dst_port in (21, 22, 23, 2323, 3389, 5900):  # FTP, SSH, Telnet twice, RDP, VNC
                 flow.milestones |= IS_LOGIN
-        elif packet.traits & RESPONSE or (packet.protocol == UDP and from_service):
+        elif packet.traits & RESPONSE or packet.message == ANSWER or (packet.protocol == UDP and from_service):
             flow.milestones |= IS_ECHO
+
+    def inspect(self, packet: cython.pointer[Packet], flow: cython.pointer[Flow], reply: cython.bint) -> cython.void:
+        """For a subclass: a packet that holds a message, or is part of a login."""
+
+    def observe(self, packet: cython.pointer[Packet]) -> cython.void:
+        """For a subclass: the first packet of a flow, or the first that shows an answer."""
 
     def report(self, flow: cython.pointer[Flow]) -> cython.void:
         """For a subclass: take the flow's tally, and the milestones that are not yet counted."""

@@ -1,21 +1,34 @@
-"""A baseline's file: JSON with `format`, `version` and the fields of Baseline, and of its parts, by name."""
+"""What was learned of a vehicle or a network, and its file: JSON with `format`, `version` and all fields by name."""
 
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from capture.errors import InputError
-from features.vehicle.baseline import Baseline, id_tag, id_text
+from features.network.baseline import NetworkBaseline
+from features.vehicle.baseline import BusBaseline, id_tag, id_text
 
 FORMAT = "gatewayd-baseline"
-VERSION = 2
+VERSION = 3
 MAX_FILE_BYTES = 1 << 26
 
 _fields: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+
+
+@dataclasses.dataclass(frozen=True)
+class Baseline:
+    buses: dict[str, BusBaseline]
+    network: NetworkBaseline | None = None
+
+    def fitted_to(self, buses: Sequence[str]) -> "Baseline":
+        """Buses go by name, but a baseline of one bus also fits a source of one bus with another name."""
+        if len(buses) == len(self.buses) == 1:
+            return Baseline(dict(zip(buses, self.buses.values(), strict=True)), self.network)
+        return self
 
 
 def dump_baseline(baseline: Baseline) -> str:

@@ -10,13 +10,19 @@ Two rules keep a flood of new addresses from filling the tables:
 """
 
 import cython
-from cython.cimports.capture.records import ARP, TCP, UDP
+from cython.cimports.capture.machine import count_ones
+from cython.cimports.capture.payloads import mixed
+from cython.cimports.capture.records import ANNOUNCEMENT, ANSWER, ARP, MAC_PREFIX, QUERY, SOLICITATION, TCP, UDP, Packet
 from cython.cimports.features.counters import (
     ANSWERED,
     ARP_PACKETS,
     BYTES,
+    CALLS,
+    CLOSED_PORTS,
     COUNTERS,
     DESTINATION,
+    DEVICE,
+    DIALOGUE,
     ECHOES,
     ENDED,
     EXCHANGES,
@@ -25,20 +31,30 @@ from cython.cimports.features.counters import (
     FRAGMENTS,
     GROUP_PACKETS,
     LOGINS,
+    NEIGHBOURS,
     PACKETS,
     PAIR,
     PEERS,
+    PORT_FOCUS,
     PORTS,
+    REFLECTIONS,
     REFUSED,
     REPLIES,
     REPLY_BYTES,
+    ROTE,
     SOURCE,
+    STATION,
     STRAYS,
     SYNS,
     TCP_PACKETS,
     UDP_PACKETS,
+    V2X,
+    WORMS,
 )
-from cython.cimports.features.flows import (
+from cython.cimports.features.network.addresses import subnet_of
+from cython.cimports.features.network.devices import Devices
+from cython.cimports.features.network.dialogues import Dialogues
+from cython.cimports.features.network.flows import (
     GOT_DATA,
     HAS_ENDED,
     IS_ECHO,
@@ -46,16 +62,19 @@ from cython.cimports.features.flows import (
     IS_LINKED,
     IS_LOGIN,
     IS_STRAY,
+    IS_WORM,
     OPENED,
     SENT_DATA,
     WAS_ANSWERED,
+    WAS_GRANTED,
     WAS_REFUSED,
     Flow,
     FlowTracker,
 )
+from cython.cimports.features.network.stations import Stations
 from cython.cimports.features.table import NONE, Entry, Key, Table
 from cython.cimports.features.windows import LONGEST_STEPS, Counts, RowWriter, Window, Windows
-from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
+from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from features.extractor import Sink
@@ -67,6 +86,16 @@ BUSY_PACKETS = cython.declare(uint32_t, 100)  # in one step
 TRACEROUTE_PORT = cython.declare(uint64_t, 33434)  # it takes the next port for each probe; they count as one
 ANSWER_STEPS = cython.declare(int64_t, 20)
 FLOW_NEWS = cython.declare(uint32_t, 25)  # a new flow is as much news as this many packets
+AMPLIFIED_BYTES = cython.declare(cython.float, 400)  # on average; any fewer are hardly worth reflecting
+SLOW_STEPS = cython.declare(int64_t, 120)  # ports that are tried faster than over this long are left to the windows
+# A window's notes.
+CONTACT_STEP = cython.declare(cython.int, 0)  # of a pair
+VAIN_PORTS = cython.declare(cython.int, 1)  # of a pair: a bit for each, by a digest
+FIRST_VAIN_STEP = cython.declare(cython.int, 2)
+LAST_VAIN_STEP = cython.declare(cython.int, 3)
+LAST_SUBNET = cython.declare(cython.int, 0)  # of a source, as are the next two
+WORM_RUN = cython.declare(cython.int, 1)
+WORM_STEP = cython.declare(cython.int, 2)
 
 
 @cython.cfunc
@@ -90,6 +119,8 @@ def _count(flow: cython.pointer[Flow], counts: cython.pointer[cython.float]) -> 
     counts[REPLY_BYTES] = flow.tally.payload[1]
     counts[SYNS] = flow.tally.syns
     counts[FRAGMENTS] = flow.tally.fragments
+    counts[ROTE] = flow.tally.rote
+    counts[CALLS] = flow.tally.calls
     counts[TCP_PACKETS] = packets * (protocol == TCP)
     counts[UDP_PACKETS] = packets * (protocol == UDP)
     counts[ARP_PACKETS] = packets * (protocol == ARP)
@@ -102,7 +133,7 @@ def _count(flow: cython.pointer[Flow], counts: cython.pointer[cython.float]) -> 
         counts[ENDED] = _reached(flow, HAS_ENDED)
         counts[STRAYS] = _reached(flow, IS_STRAY)
         counts[ECHOES] = _reached(flow, IS_ECHO)
-        counts[LOGINS] = _reached(flow, IS_LOGIN | SENT_DATA)
+        counts[LOGINS] = _reached(flow, IS_LOGIN | SENT_DATA | HAS_ENDED) and not flow.milestones & WAS_GRANTED
 
 
 @cython.cfunc
@@ -124,6 +155,15 @@ def _make_keys(flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.
     memcpy(keys[DESTINATION].b, destination, 16)
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_reflected(flow: cython.pointer[Flow], source_port: uint64_t, counts: cython.p_float) -> cython.bint:
+    """From chargen, DNS, portmap, NTP, CLDAP or memcached."""
+    unasked: cython.bint = source_port in (19, 53, 111, 123, 389, 11211) and not flow.milestones & WAS_ANSWERED
+    return bool(unasked and counts[BYTES] >= AMPLIFIED_BYTES * counts[PACKETS] * (1 + (source_port == 53)))
+
+
 @cython.final
 @cython.cclass
 class IpExtractor(FlowTracker):  # type: ignore[misc]
@@ -134,6 +174,9 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
     ports: Table  # when each pair last used each protocol and port
     turned_away: Table  # pairs seen once in a crowd
     callers: Table  # when each host and port last began a flow to a group
+    dialogues: Dialogues
+    stations: Stations
+    devices = cython.declare(Devices, visibility="readonly")
     deferred: int64_t
 
     def __init__(self, sink: Sink, hosts: int = DEFAULT_HOSTS) -> None:
@@ -144,11 +187,72 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         self.ports = Table(8 * hosts, cython.sizeof(Entry), LONGEST_STEPS)
         self.turned_away = Table(4 * hosts, cython.sizeof(Entry), LONGEST_STEPS)
         self.callers = Table(hosts, cython.sizeof(Entry), ANSWER_STEPS)
-        windows = [self.own, self.pairs, self.sources, self.destinations]
-        super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink))
+        self.dialogues = Dialogues(hosts // 2)
+        self.stations = Stations(hosts)
+        self.devices = Devices()
+        # Rows come in this order, so that the likelier cause of what several windows show is known first.
+        windows = [self.stations.windows, self.dialogues.windows, self.own, self.pairs]
+        windows += [self.destinations, self.sources, self.devices.windows]
+        super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink, self))
 
     def overflows(self) -> dict[str, int]:
-        return {**super().overflows(), "flows_evicted": self.flows.evicted, "pairs_deferred": self.deferred}
+        return {
+            **super().overflows(),
+            "flows_evicted": self.flows.evicted,
+            "pairs_deferred": self.deferred,
+            "dialogues_evicted": self.dialogues.table.evicted,
+        }
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def end_step(self) -> cython.int:
+        if self.active_count and self.minds_devices():
+            self.devices.tick(self.writer)
+        FlowTracker.end_step(self)
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.exceptval(check=False)
+    def minds_devices(self) -> cython.bint:
+        return bool(self.devices.learning or self.devices.count)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def observe(self, packet: cython.pointer[Packet]) -> cython.void:
+        self.stations.observe(packet)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def inspect(self, packet: cython.pointer[Packet], flow: cython.pointer[Flow], reply: cython.bint) -> cython.void:
+        if SOLICITATION <= packet.message <= ANNOUNCEMENT:
+            if self.stations.claim(packet) and self.minds_devices():
+                self.devices.claim(packet)
+        elif packet.message in (QUERY, ANSWER):
+            self.stations.look_up(packet, reply)
+            if packet.message == QUERY and self.minds_devices():
+                self.devices.look_up(packet)
+        else:
+            self.dialogues.hear(packet, flow, reply)
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def read(self, kind: cython.int, key: cython.pointer[Key], gauges: cython.p_float) -> cython.void:
+        if kind == DIALOGUE:
+            self.dialogues.read(key, gauges)
+        elif kind == STATION:
+            self.stations.read(key, gauges)
+        elif kind == DEVICE:
+            self.devices.read(key, gauges)
+        else:
+            gauges[V2X] = cython.cast(uint64_t, MAC_PREFIX) in (key.a[0], key.b[0])
+            window: cython.pointer[Window] = cython.cast(cython.pointer[Window], key)  # it begins with its key
+            notes: cython.pointer[int64_t] = window.notes
+            gauges[PORT_FOCUS] = cython.cast(cython.float, window.port_lead) / max(window.fresh, 1)
+            if kind == SOURCE and self.step - notes[WORM_STEP] < SLOW_STEPS:
+                gauges[WORMS] = notes[WORM_RUN]
+            if kind == PAIR and notes[LAST_VAIN_STEP] - notes[FIRST_VAIN_STEP] >= SLOW_STEPS:
+                gauges[CLOSED_PORTS] = count_ones(notes[VAIN_PORTS]) * (self.step - notes[LAST_VAIN_STEP] < SLOW_STEPS)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -163,11 +267,37 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         linked: cython.bint = flow.milestones & IS_LINKED
         self.link(flow, keys)
         if opened or (not linked and flow.slots[PAIR] != NONE):
-            self.count_distinct(flow, keys)
-        self.credit(self.own, flow.slots[FLOW], flow, counts)
-        self.credit(self.pairs, flow.slots[PAIR], flow, counts)
-        self.credit(self.sources, flow.slots[SOURCE], flow, counts)
-        self.credit(self.destinations, flow.slots[DESTINATION], flow, counts)
+            self.count_distinct(flow, keys, counts)
+        if flow.milestones != flow.counted and flow.slots[PAIR] != NONE:
+            self.note_outcome(flow, keys[FLOW].tag, counts)
+        if _reached(flow, IS_WORM) and flow.slots[SOURCE] != NONE:
+            notes: cython.pointer[int64_t] = self.sources.at(flow.slots[SOURCE]).notes
+            notes[WORM_RUN] = 1 + notes[WORM_RUN] * (self.step - notes[WORM_STEP] < SLOW_STEPS)
+            notes[WORM_STEP] = self.step
+        if keys[FLOW].tag >> 32 == UDP and _is_reflected(flow, keys[FLOW].tag >> 16 & 0xFFFF, counts):
+            counts[REFLECTIONS] = counts[PACKETS]
+        port: uint16_t = keys[FLOW].tag if keys[FLOW].tag >> 32 in (TCP, UDP) else 0
+        self.credit(self.own, flow.slots[FLOW], flow, counts, port)
+        self.credit(self.pairs, flow.slots[PAIR], flow, counts, port)
+        self.credit(self.sources, flow.slots[SOURCE], flow, counts, port)
+        self.credit(self.destinations, flow.slots[DESTINATION], flow, counts, port)
+        if self.minds_devices():
+            self.devices.report(flow, keys + FLOW, counts, self.step_end_ns - max(flow.last_ns, 1))
+
+    @cython.cfunc
+    @cython.exceptval(check=False)
+    def note_outcome(self, flow: cython.pointer[Flow], tag: uint64_t, counts: cython.p_float) -> cython.void:
+        """Remembers the ports that a pair tries in vain, for as long as another comes every five minutes."""
+        notes: cython.pointer[int64_t] = self.pairs.at(flow.slots[PAIR]).notes
+        bit: int64_t = cython.cast(uint64_t, 1) << (mixed(0, tag & 0xFFFF) & 63)
+        if counts[ANSWERED]:
+            notes[VAIN_PORTS] &= ~bit
+        elif (counts[FLOWS] * counts[SYNS] or counts[REFUSED]) and not flow.milestones & IS_ECHO:
+            if self.step - notes[LAST_VAIN_STEP] > LONGEST_STEPS or not notes[VAIN_PORTS]:
+                notes[VAIN_PORTS], notes[FIRST_VAIN_STEP] = 0, self.step
+            if not notes[VAIN_PORTS] & bit or count_ones(notes[VAIN_PORTS]) > 32:
+                notes[LAST_VAIN_STEP] = self.step
+            notes[VAIN_PORTS] |= bit
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -240,13 +370,19 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def count_distinct(self, flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
+    def count_distinct(
+        self, flow: cython.pointer[Flow], keys: cython.pointer[Key], counts: cython.p_float
+    ) -> cython.void:
         """Count the peer and the port of a new flow, each once however often it is used."""
         peer_step: int64_t = 0
         if flow.slots[PAIR] != NONE:
             pair: cython.pointer[Window] = self.pairs.at(flow.slots[PAIR])
-            peer_step = pair.contact_step or self.turned_away_at(keys + PAIR)
-            pair.contact_step = self.step
+            peer_step = pair.notes[CONTACT_STEP] or self.turned_away_at(keys + PAIR)
+            pair.notes[CONTACT_STEP] = self.step
+        if flow.slots[SOURCE] != NONE and self.step - peer_step > LONGEST_STEPS:
+            notes: cython.pointer[int64_t] = self.sources.at(flow.slots[SOURCE]).notes
+            counts[NEIGHBOURS] = counts[FLOWS] * (notes[LAST_SUBNET] == cython.cast(int64_t, subnet_of(keys[PAIR].b)))
+            notes[LAST_SUBNET] = subnet_of(keys[PAIR].b)
         self.count_peer(self.sources, flow.slots[SOURCE], flow, keys[PAIR].b, peer_step)
         self.count_peer(self.destinations, flow.slots[DESTINATION], flow, keys[PAIR].a, peer_step)
         if keys[FLOW].tag >> 32 != ARP:
@@ -300,7 +436,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
     @cython.inline
     @cython.exceptval(check=False)
     def credit(
-        self, windows: Windows, slot: cython.int, flow: cython.pointer[Flow], counts: cython.pointer[cython.float]
+        self, windows: Windows, slot: cython.int, flow: cython.pointer[Flow], counts: cython.p_float, port: uint16_t
     ) -> cython.void:
         if slot == NONE:
             return
@@ -308,5 +444,6 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         opened: cython.bint = not flow.counted
         windows.add(slot, counts, packets + flow.tally.packets[1])
         if packets:
-            windows.mark(slot, flow.first_ns, flow.last_ns, packets)
-        windows.schedule(slot, packets + FLOW_NEWS * opened, opened)
+            windows.mark(slot, self.step_end_ns - flow.first_ns, self.step_end_ns - flow.last_ns, packets)
+            windows.vote(slot, port, packets)
+        windows.schedule(slot, packets + FLOW_NEWS * opened, opened or counts[LOGINS] > 0)
