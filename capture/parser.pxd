@@ -56,7 +56,7 @@ cdef class PacketParser:
     cdef Packet* packet
     cdef Sightings sightings
     cdef Excerpt excerpt
-    cdef uint64_t serial  # the IP header's identifier and fragment offset
+    cdef uint64_t serial  # the IP header's identifier and fragment offset, then more that tells packets apart
     cdef uint16_t vlan  # for a source that gets the tag apart from the packet
     cdef int depth
 
@@ -69,7 +69,9 @@ cdef class PacketParser:
     @cython.final
     cdef inline uint64_t mac_at(self, Py_ssize_t at) except? 1
     @cython.final
-    cdef inline int copy_address(self, void* target, Py_ssize_t at, int size) except -1
+    cdef inline int copy_address(self, void* target, Py_ssize_t at) except -1
+    @cython.final
+    cdef int number_by_content(self, Py_ssize_t at, Py_ssize_t size) except -1
     @cython.final
     cdef int take_excerpt(self, Py_ssize_t at) except -1
     @cython.final

@@ -99,6 +99,15 @@ from numpy.typing import NDArray
 from capture.records import PACKET
 
 TRACED_BYTES = cython.declare(cython.int, 24)
+NUMBERED_BYTES = cython.declare(cython.int, 64)  # more than a TCP header with every option
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _mapped(word: uint64_t) -> uint64_t:
+    """The second word of ::ffff:a.b.c.d, for the IPv4 address in the low half."""
+    return word << 32 | cython.cast(uint32_t, 0xFFFF) << 16
 
 
 @cython.cclass
@@ -138,7 +147,7 @@ class PacketParser:
     ) -> cython.int:
         self.packet = cython.address(self.slots[self.count])
         memset(self.packet, 0, cython.sizeof(Packet))
-        self.packet.time_ns = time_ns
+        self.packet.time_ns, self.packet.station = time_ns, self.vlan
         self.end = start + size
         self.wire_end = start + max(size, wire_size)
         self.serial = 0
@@ -173,12 +182,18 @@ class PacketParser:
         """As in a packet's `station`. Two bytes of the packet must come before it."""
         return self.word_at(at - 2) >> 16 << 16
 
-    def copy_address(self, target: cython.p_void, at: cython.Py_ssize_t, size: cython.int) -> cython.int:
-        """Copy a 4-byte or 16-byte address into a zeroed 16-byte field."""
-        field: cython.p_char = cython.cast(cython.p_char, target)
-        field[15] = self.data[at + size - 1]  # the bounds check for the copy below
-        memset(field + 10, 0xFF, 2)
-        memcpy(field + 16 - size, cython.address(self.data[at]), size)
+    def copy_address(self, target: cython.p_void, at: cython.Py_ssize_t) -> cython.int:
+        """Of IPv6."""
+        memcpy(target, cython.address(self.data[at + 15]) - 15, 16)
+        return 0
+
+    def number_by_content(self, at: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.int:
+        """Adds up to `size` bytes, of which there must be eight, to the serial of a packet that has no identifier."""
+        last: cython.Py_ssize_t = min(at + size, self.end) - 8
+        while at < last:
+            self.serial = mixed(self.serial, self.word_at(at))
+            at += 8
+        self.serial = mixed(self.serial, self.word_at(last))
         return 0
 
     def take_excerpt(self, at: cython.Py_ssize_t) -> cython.int:
@@ -211,7 +226,7 @@ class PacketParser:
         return self.parse_wifi(at, False) if link == LINK_WIFI else UNSUPPORTED
 
     def note_stations(self, sender: cython.Py_ssize_t, receiver: cython.Py_ssize_t) -> cython.int:
-        self.packet.station = self.mac_at(sender) | self.vlan
+        self.packet.station = self.mac_at(sender) | self.packet.station & 0xFFFF
         self.packet.next_hop = hop_digest(self.word_at(receiver) << 16)
         self.packet.traits = GROUP * (self.data[receiver] & 1)
         return 0
@@ -309,8 +324,7 @@ class PacketParser:
         if at + 28 > self.end or self.be16(at + 2) != ETHER_IPV4 or self.be16(at + 4) != 0x0604:
             return MALFORMED
         packet: cython.pointer[Packet] = self.packet
-        self.copy_address(packet.src, at + 14, 4)
-        self.copy_address(packet.dst, at + 24, 4)
+        packet.src[1], packet.dst[1] = _mapped(self.word_at(at + 14)), _mapped(self.word_at(at + 20) >> 32)
         packet.protocol, packet.detail, packet.gist = ARP, self.data[at + 7], self.mac_at(at + 8)
         if packet.src[1] == packet.dst[1] or (packet.detail == 2 and packet.traits & GROUP):
             packet.message = ANNOUNCEMENT
@@ -326,9 +340,8 @@ class PacketParser:
         packet.src[1], packet.dst[1] = packet.station >> 16 << 16, ~cython.cast(uint64_t, 0xFFFF)
         packet.protocol, packet.payload = GEONET, self.wire_end - at
         packet.traits |= GROUP
-        while at + 8 <= self.end:  # it has no serial number, and its time lies deep inside
-            self.serial = mixed(self.serial, self.word_at(at))
-            at += 8
+        if at + 8 <= self.end:
+            self.number_by_content(at, self.end - at)  # its time lies deep inside
         return PARSED
 
     def parse_ipv4(self, at: cython.Py_ssize_t) -> Outcome:
@@ -341,11 +354,11 @@ class PacketParser:
             size = self.wire_end - at
         if word >> 4 & 0x0F != 4 or header < 20 or size < header:
             return MALFORMED
-        self.copy_address(self.packet.src, at + 12, 4)
-        self.copy_address(self.packet.dst, at + 16, 4)
+        hosts: uint64_t = self.word_at(at + 12)
+        self.packet.src[1], self.packet.dst[1] = _mapped(hosts), _mapped(hosts >> 32)
         self.packet.protocol = self.data[at + 9]
         self.serial = word >> 32
-        if self.data[at + 16] >= 224:
+        if hosts >> 32 & 0xFF >= 224:
             self.packet.traits |= GROUP
         if word >> 48 & 0xFF3F:  # "more fragments", or an offset
             return self.parse_fragment(at + header, size - header, not word >> 48 & 0xFF1F)
@@ -356,8 +369,8 @@ class PacketParser:
             return MALFORMED
         size: cython.Py_ssize_t = self.be16(at + 4)
         stop: cython.Py_ssize_t = at + 40 + size if size else self.wire_end
-        self.copy_address(self.packet.src, at + 8, 16)
-        self.copy_address(self.packet.dst, at + 24, 16)
+        self.copy_address(self.packet.src, at + 8)
+        self.copy_address(self.packet.dst, at + 24)
         if self.data[at + 24] == 0xFF:
             self.packet.traits |= GROUP
         protocol: cython.int = self.data[at + 6]
@@ -379,6 +392,7 @@ class PacketParser:
 
     def parse_fragment(self, at: cython.Py_ssize_t, size: cython.Py_ssize_t, first: cython.bint) -> Outcome:
         packet: cython.pointer[Packet] = self.packet
+        identifier: uint32_t = self.serial & 0xFFFF
         packet.traits |= FRAGMENT
         if not first:
             packet.payload = size
@@ -386,7 +400,7 @@ class PacketParser:
             packet.src_port, packet.dst_port = self.be16(at), self.be16(at + 2)
         elif self.parse_transport(at, size) != PARSED:
             return MALFORMED
-        self.sightings.join_fragment(packet, self.serial & 0xFFFF, first)
+        self.sightings.join_fragment(packet, identifier, first)
         return PARSED
 
     def parse_transport(self, at: cython.Py_ssize_t, size: cython.Py_ssize_t) -> Outcome:
@@ -406,7 +420,10 @@ class PacketParser:
         packet.src_port, packet.dst_port = self.be16(at), self.be16(at + 2)
         packet.payload, packet.detail = size - header, flags
         packet.trace = (numbers & 0xC0) << 8 | (numbers >> 16 ^ numbers >> 18 ^ numbers >> 48 ^ numbers >> 50) & 0x3FFF
-        self.serial ^= numbers << 32 | numbers >> 32
+        if self.serial & 0xFFFF or flags & SYN:  # a router may rewrite the options of a SYN
+            self.serial ^= numbers << 32 | numbers >> 32
+        else:
+            self.number_by_content(at, min(size, NUMBERED_BYTES))
         if flags & (ACK | SYN) != ACK:
             if flags & SYN and flags & (FIN | RST):
                 packet.message, packet.gist = PROBE, SYN_WITH_END
@@ -439,7 +456,11 @@ class PacketParser:
         for offset in range(seen if seen < 8 else 0):
             digest = mixed(digest, self.data[at + offset])
         packet.trace = ((self.data[at] & 0xC0) << 8 if seen > 0 else 0) | digest & 0x3FFF
-        self.serial ^= digest << 32
+        if self.serial & 0xFFFF or seen < 8:
+            self.serial ^= digest << 32
+        else:
+            self.serial ^= digest
+            self.number_by_content(at, min(size, NUMBERED_BYTES))
         if seen > 0 and DNS_PORT in (packet.src_port, packet.dst_port):
             self.take_excerpt(at)
             read_dns(packet, cython.address(self.excerpt))
@@ -487,7 +508,7 @@ class PacketParser:
         packet.gist = self.mac_at(option + 2) if named else packet.station >> 16 << 16
         packet.message = SOLICITATION if packet.detail == 135 else ANNOUNCEMENT
         if advertised:
-            self.copy_address(packet.src, at + 8, 16)
+            self.copy_address(packet.src, at + 8)
             packet.message = ANNOUNCEMENT if packet.traits & GROUP else CLAIM
         return 0
 
@@ -511,12 +532,13 @@ class PacketParser:
         serial: uint64_t = self.serial
         memset(self.packet, 0, cython.sizeof(Packet))
         self.packet.time_ns, self.packet.protocol, self.packet.dst_port = outer.time_ns, outer.protocol, outer.dst_port
+        self.serial = 0
         self.depth += 1
         outcome: Outcome = self.parse_inner(at)
         self.depth -= 1
         if outcome != PARSED:
             self.packet[0], self.serial = outer, serial
-        elif outer.protocol == GRE and self.sightings.is_stuffing(self.packet):
+        elif outer.protocol == GRE and self.sightings.is_stuffing(self.packet, self.serial):
             self.packet[0], self.serial = outer, serial
             self.packet.trace = 0
         return PARSED
@@ -541,6 +563,8 @@ class PacketParser:
             return self.parse_ip(at)
         carried: cython.int = self.be16(at + 2)
         at += 4 + 4 * ((flags >> 7) + (flags >> 5 & 1) + (flags >> 4 & 1))  # a checksum, a key, a sequence number
-        if carried in (ETHER_ERSPAN, ETHER_ERSPAN_3):
-            return self.parse_ethernet(at + (12 if carried == ETHER_ERSPAN_3 else 8 if flags & 0x10 else 0))
+        if carried == ETHER_ERSPAN:  # type I has no sequence number, and no header
+            return self.parse_ethernet(at + (8 if flags & 0x10 else 0))
+        if carried == ETHER_ERSPAN_3:  # its last bit announces a subheader
+            return self.parse_ethernet(at + 12 + 8 * (self.data[at + 11] & 1)) if at + 12 <= self.end else MALFORMED
         return self.parse_ethernet(at) if carried == ETHER_BRIDGED else self.parse_ethertype(at, carried)

@@ -15,6 +15,9 @@ ctypedef char Target[EXCERPT_BYTES + PADDING]
 
 cdef uint8_t OPENERS[256]  # whether a TCP message that `read_tcp` knows can begin with this byte
 
-cdef uint64_t mixed(uint64_t digest, uint64_t word) noexcept
+cdef inline uint64_t mixed(uint64_t digest, uint64_t word) noexcept:
+    digest = (digest ^ word) * 0x9E3779B97F4A7C15ULL
+    return digest ^ digest >> 32
+
 cdef void read_tcp(Packet* packet, Excerpt* excerpt) noexcept
 cdef void read_dns(Packet* packet, Excerpt* excerpt) noexcept

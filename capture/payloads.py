@@ -6,7 +6,7 @@ It reads a copy that is padded with zeros, at offsets that are fixed or checked 
 """
 
 import cython
-from cython.cimports.capture.payloads import EXCERPT_BYTES, OPENERS, Excerpt, Target
+from cython.cimports.capture.payloads import EXCERPT_BYTES, OPENERS, Excerpt, Target, mixed
 from cython.cimports.capture.records import (
     ANSWER,
     BANNER,
@@ -29,7 +29,7 @@ from cython.cimports.capture.records import (
     Packet,
 )
 from cython.cimports.libc.stdint import uint8_t, uint64_t
-from cython.cimports.libc.string import memcmp, memcpy, strchr, strlen, strpbrk, strspn, strstr
+from cython.cimports.libc.string import memcmp, memcpy, strchr, strcspn, strlen, strpbrk, strspn, strstr
 
 # Lists of words, each ended by a bar. Request targets are compared in lower case, with their escapes undone.
 METHODS = cython.declare(cython.p_char, b"GET |POST |HEAD |PUT |DELETE |OPTIONS |PATCH |DESCRIBE |")
@@ -42,7 +42,6 @@ LOGGED_IN = cython.declare(cython.p_char, b"230 |230-|235 |PASV\r|EPSV\r|PORT |"
 TURNED_DOWN = cython.declare(cython.p_char, b"530 |535 |")
 TELNET_REFUSALS = cython.declare(cython.p_char, b"ogin incorrect|ogin invalid|ogin failed|ad password|ccess denied|")
 LOGIN_PAGES = cython.declare(cython.p_char, b"login|logon|signin|j_security_check|")
-PASSWORD_FIELDS = cython.declare(cython.p_char, b"password=|passwd=|&pass=|&pwd=|")
 EXPLOITS = cython.declare(
     cython.p_char,
     b"union select|union all select|or 1=1|and 1=1|' or '|information_schema| sleep(|waitfor delay|<script|onerror=|"
@@ -51,16 +50,11 @@ EXPLOITS = cython.declare(
 BAR = cython.declare(cython.int, 124)
 NAME_END = cython.declare(cython.int, 52)  # as much of a DNS name as any capture of 128 bytes holds
 MODBUS_PORT = cython.declare(cython.int, 502)
+TOPIC_BYTES = cython.declare(cython.int, 8)
 MQTT_PASSWORD_FLAG = cython.declare(cython.int, 0x40)
 
 for _byte in bytearray(b"\r\x10\x20\x820123456789:;<=DEGHOPRS"):
     OPENERS[_byte] = 1
-
-
-def mixed(digest: uint64_t, word: uint64_t) -> uint64_t:
-    odd: uint64_t = 0x9E3779B97F4A7C15
-    digest = (digest ^ word) * odd
-    return digest ^ digest >> 32
 
 
 @cython.cfunc
@@ -94,17 +88,24 @@ def _which(words: cython.p_char, text: cython.p_void, anywhere: cython.bint) -> 
     return 0
 
 
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _is_version(text: cython.pointer[uint8_t]) -> cython.bint:
+    return not memcmp(text, b"HTTP/1.", 7) or not memcmp(text, b"RTSP/1.", 7)
+
+
 def read_tcp(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerpt]) -> cython.void:
     text: cython.pointer[uint8_t] = excerpt.text
     if MODBUS_PORT in (packet.src_port, packet.dst_port):
         _read_modbus(packet, excerpt)
-    elif packet.src_port in (23, 2323):
+    elif packet.src_port == 23 or (packet.src_port == 2323 and packet.dst_port >= 1024):  # a client may use 2323
         _read_telnet(packet, excerpt)
     elif text[0] in (0x10, 0x20, 0x82) or (text[0] >> 4 == 3 and not (text[2] and text[3] and text[4])):
         _read_mqtt(packet, excerpt)
     elif not memcmp(text, b"SSH-", 4):
         packet.message = BANNER
-    elif not memcmp(text, b"HTTP/1.", 7) or not memcmp(text, b"RTSP/1.", 7):
+    elif _is_version(text):
         if text[9] == ord("2") or not memcmp(text + 9, b"304", 3):
             packet.message = SUCCESS
         elif not memcmp(text + 9, b"401", 3):
@@ -135,10 +136,16 @@ def _read_request(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerp
         _which(EXPLOITS, target, True) or _breaks_a_quote(target)
     ):
         packet.message = INJECTION
-    elif _which(PASSWORD_FIELDS, target, True) or (excerpt.text[1] == ord("O") and _which(LOGIN_PAGES, target, True)):
-        field: cython.p_char = strstr(target, b"passw") or strstr(target, b"&pass=") or strstr(target, b"&pwd=")
-        start: cython.int = field - target + 4 if field else stop  # the rest may change with every honest call
-        packet.message, packet.gist = HIDDEN_TRY, _digest(excerpt, start, min(start + 16, stop), packet.payload)
+        return
+    field: cython.p_char = strstr(target, b"password=") or strstr(target, b"passwd=")
+    field = field or strstr(target, b"&pass=") or strstr(target, b"&pwd=")
+    if field:
+        packet.message, packet.gist = HIDDEN_TRY, 0
+        at: cython.size_t
+        for at in range(1 + strcspn(field + 1, b"&")):  # the rest may change with every honest call
+            packet.gist = mixed(packet.gist, field[at])
+    elif excerpt.text[1] == ord("O") and _which(LOGIN_PAGES, target, True):
+        packet.message, packet.gist = HIDDEN_TRY, mixed(packet.payload, 1)
 
 
 @cython.cfunc
@@ -147,9 +154,9 @@ def _unescape(excerpt: cython.pointer[Excerpt], target: cython.p_char) -> cython
     """Copies what follows the method, up to the version. Returns where that ends."""
     text: cython.pointer[uint8_t] = excerpt.text
     at: cython.int = strchr(cython.cast(cython.p_char, text), ord(" ")) - cython.cast(cython.p_char, text) + 1
-    while at < excerpt.size and text[at] >= ord(" ") and not (text[at] == ord(" ") and text[at + 5] == ord("/")):
+    while at < excerpt.size and text[at] >= ord(" ") and not (text[at] == ord(" ") and _is_version(text + at + 1)):
         byte: cython.int = ord(" ") if text[at] == ord("+") else text[at]
-        if byte == ord("%") and at + 2 < excerpt.size:
+        if byte == ord("%") and _hex(text[at + 1]) >= 0 and _hex(text[at + 2]) >= 0:
             byte = _hex(text[at + 1]) << 4 | _hex(text[at + 2])
             at += 2
         target[0] = byte | 0x20 if ord("A") <= byte <= ord("Z") or not byte else byte
@@ -163,7 +170,10 @@ def _unescape(excerpt: cython.pointer[Excerpt], target: cython.p_char) -> cython
 @cython.inline
 @cython.exceptval(check=False)
 def _hex(digit: cython.int) -> cython.int:
-    return (digit + 9 * (digit >> 6)) & 15
+    """-1 if it is no digit."""
+    if ord("0") <= digit <= ord("9"):
+        return digit - ord("0")
+    return (digit & 7) + 9 if ord("a") <= digit | 0x20 <= ord("f") else -1
 
 
 @cython.cfunc
@@ -200,10 +210,13 @@ def _read_telnet(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerpt
 def _read_mqtt(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerpt]) -> cython.void:
     text: cython.pointer[uint8_t] = excerpt.text
     body: cython.int = 2  # after the type, and a length of seven bits a byte
+    length: cython.int = text[1] & 0x7F
     while body < 5 and text[body - 1] & 0x80:
+        length |= (text[body] & 0x7F) << 7 * (body - 1)
         body += 1
+    stop: cython.int = body + length
     if text[0] == 0x20:
-        if excerpt.whole and text[1] + 2 == excerpt.size and text[2] < 2:  # CONNACK, of version 3 or 5
+        if excerpt.whole and 4 <= stop == excerpt.size and text[2] < 2:  # CONNACK, of version 3 or 5
             packet.message = DENIAL if text[3] in (4, 5, 0x86, 0x87) else 0 if text[3] else GRANT
     elif text[0] == 0x10:
         flags: cython.int = body + 3 + (text[body + 1] & 6)  # after "MQTT" or "MQIsdp", and the version
@@ -212,11 +225,26 @@ def _read_mqtt(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerpt])
             rest: cython.int = client + 2 + text[client + 1] if client < excerpt.size else 0  # its ID may be random
             packet.message = TRY if excerpt.whole else HIDDEN_TRY
             packet.gist = _digest(excerpt, rest, EXCERPT_BYTES * (packet.message == TRY), packet.payload - rest)
-    elif text[0] == 0x82:
-        if excerpt.whole and text[1] + 2 == excerpt.size:  # SUBSCRIBE, which only a client that was let in sends
+    elif text[0] == 0x82:  # SUBSCRIBE, which only a client that was let in sends; a WebSocket frame begins alike
+        if _is_topic(excerpt, body + 2, stop - 1) or (not text[body + 2] and _is_topic(excerpt, body + 3, stop - 1)):
             packet.message = PUBLICATION
-    elif not text[body] and text[body + 1] and ord("$") <= text[body + 2] <= ord("z"):
+    elif _is_topic(excerpt, body, stop):
         packet.message = PUBLICATION
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _is_topic(excerpt: cython.pointer[Excerpt], at: cython.int, stop: cython.int) -> cython.bint:
+    """A length under 256, then text that ends by `stop`. Its first bytes tell it from ciphertext."""
+    text: cython.pointer[uint8_t] = excerpt.text
+    end: cython.int = at + 2 + text[at + 1]
+    if text[at] or not at + 2 < min(end, excerpt.size) or end > stop:
+        return False
+    letter: cython.int
+    for letter in range(at + 2, min(end, excerpt.size, at + 2 + TOPIC_BYTES)):
+        if not ord(" ") <= text[letter] <= ord("~"):
+            return False
+    return True
 
 
 @cython.cfunc

@@ -14,7 +14,14 @@ MOST_COPIES = cython.declare(uint32_t, 3)  # any more are a flood of one packet
 STUFFING_BYTES = cython.declare(uint32_t, 128)
 STUFFING_RUN = cython.declare(cython.int, 12)
 STUFFING_PAUSE_NS = cython.declare(int64_t, 20_000_000)
-ODD = cython.declare(uint64_t, 0xD6E8FEB86659FD93)
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _hosts(packet: cython.pointer[Packet]) -> uint64_t:
+    digest: uint64_t = mixed(mixed(0, packet.src[1]), packet.dst[1])
+    return mixed(mixed(digest, packet.src[0]), packet.dst[0]) if packet.src[0] | packet.dst[0] else digest
 
 
 @cython.final
@@ -26,18 +33,21 @@ class Sightings:
         tunnelled: Any
 
     def __init__(self) -> None:
-        self.novelties = self.novelty_ns = 0
+        self.novelties = self.novelty_ns = self.novelty = 0
 
     def is_copy(self, packet: cython.pointer[Packet], serial: uint64_t) -> cython.bint:
         """A router, a bridge or a mirror port shows a packet again, with another link header and time to live."""
-        rest: uint64_t = cython.cast(cython.pointer[uint64_t], cython.address(packet.payload))[0]  # with the ports
-        digest: uint64_t = ((packet.src[1] ^ serial) * ODD ^ packet.gist) * ODD + (packet.dst[1] * ODD ^ rest)
-        digest = (digest ^ digest >> 32 ^ packet.detail) * ODD
+        rest: uint64_t = packet.payload  # field by field: one wide read would wait for the parser's narrow writes
+        rest = (rest << 16 | packet.src_port) << 16 | packet.dst_port
+        digest: uint64_t = mixed(_hosts(packet), packet.protocol << 8 | packet.detail)
+        digest = mixed(digest, mixed(mixed(packet.gist, serial), rest))
         sighting: cython.pointer[Sighting] = self.packets + (digest >> 48) % RECENT_PACKETS
-        fingerprint: uint32_t = cython.cast(uint32_t, digest >> 16) << 2
+        fingerprint: uint32_t = cython.cast(uint32_t, digest) << 2
         tick: uint32_t = packet.time_ns >> TICK_SHIFT
-        if sighting.fingerprint >> 2 != fingerprint >> 2 or tick - sighting.tick + COPY_TICKS > 2 * COPY_TICKS:
-            sighting.fingerprint, sighting.tick = fingerprint, tick
+        recent: cython.bint = tick - sighting.tick + COPY_TICKS <= 2 * COPY_TICKS
+        sighting.tick = tick  # so that a flood of one packet loses its first few only
+        if sighting.fingerprint >> 2 != fingerprint >> 2 or not recent:
+            sighting.fingerprint = fingerprint
             return False
         copy: cython.bint = sighting.fingerprint & MOST_COPIES != MOST_COPIES
         sighting.fingerprint += copy
@@ -45,7 +55,7 @@ class Sightings:
 
     def join_fragment(self, packet: cython.pointer[Packet], identifier: uint32_t, first: cython.bint) -> cython.void:
         """Gives a later fragment the ports of the first, if that came before it."""
-        digest: uint64_t = mixed(mixed(mixed(0, packet.src[1]), packet.dst[1]), identifier)
+        digest: uint64_t = mixed(_hosts(packet), identifier << 8 | packet.protocol)
         datagram: cython.pointer[Datagram] = self.datagrams + digest % RECENT_DATAGRAMS
         if first:
             datagram.fingerprint, datagram.src_port, datagram.dst_port = digest >> 32, packet.src_port, packet.dst_port
@@ -53,9 +63,11 @@ class Sightings:
             packet.src_port, packet.dst_port = datagram.src_port, datagram.dst_port
             packet.traits |= SEQUEL
 
-    def is_stuffing(self, inner: cython.pointer[Packet]) -> cython.bint:
+    def is_stuffing(self, inner: cython.pointer[Packet], serial: uint64_t) -> cython.bint:
         """A GRE flood only poses as a tunnel: it holds a rush of large datagrams, each between other addresses."""
-        digest: uint64_t = mixed(mixed(0, inner.src[1]), inner.dst[1])
+        digest: uint64_t = _hosts(inner)
+        if mixed(digest, serial) == self.novelty:  # a copy shares the fate of its original
+            return bool(self.novelties > STUFFING_RUN)
         known: cython.pointer[uint32_t] = self.tunnelled + digest % RECENT_DATAGRAMS
         if inner.protocol != UDP or inner.payload < STUFFING_BYTES or known[0] == digest >> 32:
             self.novelties -= self.novelties > 0
@@ -63,5 +75,5 @@ class Sightings:
         known[0] = digest >> 32
         rushed: cython.bint = inner.time_ns - self.novelty_ns < STUFFING_PAUSE_NS
         self.novelties = min(self.novelties + 1, 2 * STUFFING_RUN) if rushed else 0
-        self.novelty_ns = inner.time_ns
+        self.novelty, self.novelty_ns = mixed(digest, serial), inner.time_ns
         return bool(self.novelties > STUFFING_RUN)
