@@ -35,12 +35,20 @@ LINK_NAMES = {
     0: "loopback",
     1: "Ethernet",
     9: "PPP",
-    113: "Linux cooked",
-    276: "Linux cooked v2",
+    50: "PPP in HDLC",
+    104: "Cisco HDLC",
     105: "802.11",
+    113: "Linux cooked",
+    119: "802.11 Prism",
     127: "802.11 radiotap",
+    163: "802.11 AVS",
+    192: "PPI",
+    195: "802.15.4",
+    201: "Bluetooth HCI",
+    220: "USB",
     239: "NFLOG",
     253: "netlink",
+    276: "Linux cooked v2",
 }
 
 MAX_PACKET_BYTES = cython.declare(uint32_t, 1 << 19)

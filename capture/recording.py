@@ -81,6 +81,11 @@ class Recording:
         return self._decoder.skipped + self._clock.dropped
 
     @property
+    def copies(self) -> int:
+        """Packets that were left out for having just been seen."""
+        return self._decoder.copies if isinstance(self._decoder, PcapDecoder | PcapngDecoder) else 0
+
+    @property
     def position(self) -> int:
         """How much of `size` has been read."""
         return self._file.tell() if self.size else 0
@@ -101,7 +106,9 @@ class Recording:
 
     @property
     def complete(self) -> bool:
-        """Whether finding nothing in it means anything: it is undamaged, and some of it was analysed."""
+        """Whether finding nothing in it means anything: it is undamaged, of known links, and partly analysed."""
+        if isinstance(self._decoder, PcapDecoder | PcapngDecoder) and self._decoder.unsupported:
+            return False
         return not self.damage and (self.skipped + self.unanalysed < self.records or not self.records)
 
     def faults(self) -> list[str]:

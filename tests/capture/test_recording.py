@@ -17,6 +17,7 @@ from tests.capture.logs import block, read
 from tests.support import T0, pcap_bytes, read_all, write_scan
 
 PACKET = bytes.fromhex("020000000002 020000000001 0800 4500001c000000004011 0000 c0000201 c0000202 04d2 0035 0008 0000")
+THREE = pcap_bytes([(T0 + second, PACKET) for second in range(3)])
 
 
 def pcapng(ticks, options=b"", order="<"):
@@ -69,7 +70,7 @@ def test_the_size_of_a_read_changes_nothing(tmp_path, monkeypatch, read_bytes):
 
 @pytest.mark.parametrize("missing", [1, len(PACKET), len(PACKET) + 15])
 def test_a_cut_file_gives_everything_before_the_cut_and_says_where(tmp_path, missing):
-    records, recording = read(tmp_path, pcap_bytes([(T0, PACKET)] * 3)[:-missing])
+    records, recording = read(tmp_path, THREE[:-missing])
     assert len(records) == 2
     assert f"cut short at byte {24 + 2 * (16 + len(PACKET))}" in recording.cut
     assert recording.complete
@@ -87,7 +88,7 @@ def test_a_cut_archive_gives_what_can_be_unpacked(tmp_path, compress):
 
 
 def test_damage_early_in_an_archive_keeps_the_packets_before_it(tmp_path):
-    records, recording = read(tmp_path, gzip.compress(pcap_bytes([(T0, PACKET)] * 3)) + b"junk")
+    records, recording = read(tmp_path, gzip.compress(THREE) + b"junk")
     assert (len(records), recording.complete) == (3, False)
 
 
@@ -99,8 +100,8 @@ def test_damage_is_located_and_never_called_complete(tmp_path):
 
 
 def test_an_unsupported_link_type_is_named(tmp_path):
-    _, recording = read(tmp_path, pcap_bytes([(T0, PACKET)], link=127))
-    assert "radiotap" in recording.faults()[0]
+    _, recording = read(tmp_path, pcap_bytes([(T0, PACKET)], link=239))
+    assert "NFLOG" in recording.faults()[0]
     assert not recording.complete
 
 
