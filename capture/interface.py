@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from capture.batch import Batch
 from capture.errors import InputError
 from capture.parser import PacketParser
-from capture.records import LINK_ETHERNET, LINK_RAW
+from capture.records import LINK_ETHERNET, LINK_RADIOTAP, LINK_RAW, LINK_WIFI
 from capture.ringwalk import RingDecoder
 
 SNAP_BYTES = 256  # every header that the parser reads, behind tags and IPv6 extensions
@@ -35,12 +35,21 @@ ETH_P_ALL = 3
 SO_ATTACH_FILTER = 26
 BPF_RETURN = 0x06
 ARPHRD_ETHER, ARPHRD_CAN, ARPHRD_PPP, ARPHRD_RAWIP, ARPHRD_LOOPBACK, ARPHRD_NONE = 1, 280, 512, 519, 772, 65534
+ARPHRD_TUNNEL, ARPHRD_TUNNEL6, ARPHRD_SIT, ARPHRD_IPGRE, ARPHRD_IP6GRE = 768, 769, 776, 778, 823
+ARPHRD_IEEE80211, ARPHRD_IEEE80211_RADIOTAP = 801, 803
 LINKS = {
     ARPHRD_ETHER: LINK_ETHERNET,
     ARPHRD_LOOPBACK: LINK_ETHERNET,
     ARPHRD_PPP: LINK_RAW,
     ARPHRD_RAWIP: LINK_RAW,
     ARPHRD_NONE: LINK_RAW,
+    ARPHRD_TUNNEL: LINK_RAW,
+    ARPHRD_TUNNEL6: LINK_RAW,
+    ARPHRD_SIT: LINK_RAW,
+    ARPHRD_IPGRE: LINK_RAW,  # with no fixed peer it shows the outer headers too, which the parser opens
+    ARPHRD_IP6GRE: LINK_RAW,
+    ARPHRD_IEEE80211: LINK_WIFI,
+    ARPHRD_IEEE80211_RADIOTAP: LINK_RADIOTAP,
 }
 
 
@@ -50,14 +59,14 @@ class _Capture:
     def __init__(self, name: str, parser: PacketParser) -> None:
         self.name = name
         self._parser = parser
-        self._skipped = 0
+        self._skipped = self._encrypted = 0
         with self._explained(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0) as probe:
             probe.bind((name, 0))
             self._hardware = probe.getsockname()[3]
         if self._hardware == ARPHRD_CAN:
             raise InputError(f"{name} is a CAN interface; watch it with --can, or `can:` in the config")
         if self._hardware not in LINKS:
-            raise InputError(f"{name} has link type ARPHRD {self._hardware}; Ethernet and raw IP are supported")
+            raise InputError(f"{name} has link type ARPHRD {self._hardware}; Ethernet, 802.11 and raw IP are supported")
         self._link = LINKS[self._hardware]
 
     def _attach(self, sock: socket.socket, expression: str | None, promiscuous: bool) -> None:
@@ -83,8 +92,10 @@ class _Capture:
 
     def losses(self) -> dict[str, int]:
         _, dropped = struct.unpack("II", self._socket.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))
-        skipped, self._skipped = self._parser.skipped - self._skipped, self._parser.skipped
-        return {"dropped by the kernel": dropped, "malformed": skipped}
+        encrypted = self._parser.encrypted - self._encrypted
+        skipped = self._parser.skipped - self._skipped
+        self._skipped, self._encrypted = self._parser.skipped, self._parser.encrypted
+        return {"dropped by the kernel": dropped, "malformed": skipped - encrypted, "encrypted": encrypted}
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

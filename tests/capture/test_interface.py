@@ -1,15 +1,26 @@
+import fcntl
 import socket
+import struct
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scapy.layers import inet
+from scapy.layers.dot11 import Dot11, RadioTap
+from scapy.layers.l2 import LLC, SNAP, Dot1Q, Ether
 
 from capture.errors import InputError
 from capture.interface import RingCapture, ScapyCapture
 from capture.records import PACKET, UDP
 from features.subjects import address_text
-from tests.hosts import CLIENT, GATEWAY, ip
+from tests.capture.packets import station
+from tests.hosts import CLIENT, GATEWAY, inside, ip
+from tests.support import require
+
+TUNSETIFF, TUNSETLINK, IFF_TUN = 0x400454CA, 0x400454CD, 1
+DATAGRAM = inet.IP(src=CLIENT, dst=GATEWAY) / inet.UDP(sport=9, dport=9)
 
 pytestmark = pytest.mark.parametrize("backend", [RingCapture, ScapyCapture])
 
@@ -43,6 +54,33 @@ def test_loopback_packets_are_not_seen_twice(hosts, backend):
     with closing(backend("lo", None, False, 1 << 20)) as capture, socket.socket(type=socket.SOCK_DGRAM) as sock:
         sock.sendto(b"once", ("127.0.0.1", 9))
         assert len(datagrams(capture)) == 1
+
+
+def test_a_vlan_tag_that_the_kernel_took_off_is_not_lost(hosts, backend):
+    with closing(backend("lan", None, True, 1 << 20)) as capture:
+        with inside(hosts.client), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sock:
+            sock.bind(("lan", 0))
+            own = sock.getsockname()[4].hex(":")
+            sock.send(bytes(Ether(src=own, dst="ff:ff:ff:ff:ff:ff") / Dot1Q(vlan=300, prio=5) / DATAGRAM))
+        hosts.send(1)
+        assert [station(record) for record in datagrams(capture)] == [(own, 300), (own, 0)]
+
+
+@pytest.mark.parametrize(
+    ("hardware", "packet"),
+    [(778, DATAGRAM), (803, RadioTap() / Dot11(type=2) / LLC() / SNAP() / DATAGRAM)],
+    ids=["GRE", "monitor mode"],
+)
+def test_tunnel_and_monitor_interfaces_are_not_refused(hosts, backend, hardware, packet):
+    """A tun device poses as each, since few kernels have their drivers."""
+    require(Path("/dev/net/tun").exists(), "the kernel has no tun devices")
+    with Path("/dev/net/tun").open("r+b", buffering=0) as device:
+        fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", b"posing", IFF_TUN))
+        fcntl.ioctl(device, TUNSETLINK, hardware)
+        ip("link set posing up")
+        with closing(backend("posing", "udp", False, 1 << 20)) as capture:
+            device.write(b"\0\0\0\x19" + bytes(packet))  # a protocol that the kernel leaves alone
+            assert [address_text(record["src"]) for record in datagrams(capture)] == [CLIENT]
 
 
 def test_a_filter_keeps_only_what_it_names(hosts, backend):
