@@ -22,6 +22,8 @@ cpdef enum:  # IP counters
     REPLY_BYTES
     TCP_PACKETS
     UDP_PACKETS
+    ROTE
+    CALLS
     GROUP_PACKETS
     FRAGMENTS
     SYNS
@@ -38,8 +40,6 @@ cpdef enum:  # IP counters
     PORTS
     NEIGHBOURS
     REFLECTIONS
-    ROTE
-    CALLS
 
 cpdef enum:  # IP gauges
     V2X = 0

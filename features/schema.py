@@ -98,9 +98,9 @@ IP = Schema(
         Feature("ended_share", c.ENDED, c.FLOWS, "share", "new flows that were closed"),
         Feature("stray_share", c.STRAYS, c.FLOWS, "share", "new flows that are TCP with no handshake"),
         Feature("echo_share", c.ECHOES, c.FLOWS, "share", "new flows that began with an answer"),
-        Feature("neighbour_share", c.NEIGHBOURS, c.FLOWS, "share", "new flows to the subnet of the host before"),
+        Feature("nearness", c.NEIGHBOURS, c.FLOWS, "ratio", "new hosts next to the last (1), or in its subnet (0.5)"),
         Feature("reflections", c.REFLECTIONS, None, "packets", "large DNS, NTP or like answers to no question"),
-        Feature("rote_share", c.ROTE, c.PACKETS, "share", "packets that repeat the last, or have nothing of it"),
+        Feature("rote_share", c.ROTE, c.PACKETS, "share", "packets that repeat the one before, or are all random"),
         Feature("calls", c.CALLS, None, "messages", "HTTP requests and MQTT publications"),
     ),
     (

@@ -80,6 +80,7 @@ cdef class RowWriter:
 @cython.final
 cdef class Windows:
     cdef readonly Table table
+    cdef public int64_t patience_ns
     cdef int kind
     cdef int64_t step
     cdef int current[SCALES]

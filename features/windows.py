@@ -159,6 +159,7 @@ class RowWriter:
 class Windows:
     def __init__(self, kind: int, capacity: int) -> None:
         self.kind = kind
+        self.patience_ns = 0  # an urgent row waits a step if all its news is more recent than this
         self.current = [0, 0, 0]  # each scale's bucket for this step
         self.queued = [0, 0, 0]  # by urgency
         self.table = Table(capacity, cython.sizeof(Window), LONGEST_STEPS)
@@ -312,12 +313,19 @@ class Windows:
         for urgency in range(URGENT + 1):
             if (self.step + 1) % _period(urgency):
                 continue
+            waiting: cython.int = 0
             for i in range(self.queued[urgency]):
                 slot: cython.int = self.queues[urgency, i]
-                self.at(slot).entry.lists &= ~(1 << urgency)
-                if self.at(slot).due == urgency + 1:
+                window: cython.pointer[Window] = self.at(slot)
+                sudden: cython.bint = self.patience_ns and 0 <= time_ns - window.burst.first_ns < self.patience_ns
+                if urgency == URGENT and sudden and window.burst.count == window.fresh:
+                    self.queues[urgency, waiting] = slot
+                    waiting += 1
+                    continue
+                window.entry.lists &= ~(1 << urgency)
+                if window.due == urgency + 1:
                     self.write(slot, writer, time_ns)
-            self.queued[urgency] = 0
+            self.queued[urgency] = waiting
         return 0
 
     def write(self, slot: cython.int, writer: RowWriter, time_ns: int64_t) -> cython.int:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Literal
 
 from capture.batch import Domain
+from features.network.extractor import SLOW_SCAN_S
 from features.subjects import Parties
 
 Peaks = Mapping[str, float]  # the highest value of each column, as "kind.column", in an incident's windows
@@ -199,6 +200,12 @@ def family_of(domain: Domain, name: str) -> Family:
 
     general = Family(name, "medium", name, ("src", "can_ids"), 5, describe)
     return next((family for family in KNOWN_FAMILIES[domain] if family.name.lower() == name.lower()), general)
+
+
+def pause_of(family: Family, value: Callable[[str], float]) -> int:
+    """The seconds for which the IP attack in this row may pause, and still be the same."""
+    slow_scan = value("closed_ports") >= 10 and 0 < value("ports_300s") <= 40
+    return SLOW_SCAN_S if family.group == "scan" and slow_scan else family.quiet_s
 
 
 def kind_of_flood(name: str, who: Parties) -> str:

@@ -17,7 +17,7 @@ from features.subjects import Parties, suspect_bits
 from gatewayd.attribution import explains, is_side_effect
 from gatewayd.blame import blame
 from gatewayd.buses import Bus
-from gatewayd.families import Family, family_of, kind_of_flood, kind_of_forgery, source_count
+from gatewayd.families import Family, family_of, kind_of_flood, kind_of_forgery, pause_of, source_count
 from runtime.bundle import Bundle
 from runtime.cascade import Verdict
 from runtime.explanation import explain
@@ -165,14 +165,16 @@ class IncidentTracker:
         start_ns, _ = _onset(family, verdict.subject)
         name = repr((self._origin, key, start_ns, now_ns)).encode()
         build_up = (now_ns - start_ns) // self._bundle.schema.step_ns
-        quiet = max(max(QUIET_S[self._bundle.schema.domain], family.quiet_s) * self._steps_per_s, build_up)
+        quiet = max(QUIET_S[self._bundle.schema.domain] * self._steps_per_s, build_up)
         return Incident(hashlib.blake2s(name, digest_size=10).hexdigest(), family, now_ns, start_ns, step, step, quiet)
 
     def _absorb(self, incident: Incident, verdict: Verdict, who: Parties) -> None:
         subject, kind = verdict.subject, verdict.detector.kind
         step = int(subject["step"])
         pause = step - incident.last_step
-        incident.quiet_steps = min(max(incident.quiet_steps, 3 * pause), LONGEST_QUIET_S * self._steps_per_s)
+        longest = LONGEST_QUIET_S * self._steps_per_s
+        lingering = 0 if self._bus else pause_of(incident.family, self._reader(verdict)) * self._steps_per_s
+        incident.quiet_steps = max(incident.quiet_steps, min(3 * pause, longest), lingering)
         incident.last_step = step
         incident.end_ns = max(incident.end_ns, incident.start_ns, int(subject["last_ns"]))
         incident.score = max(incident.score, verdict.score)

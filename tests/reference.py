@@ -54,7 +54,8 @@ def up_to_date(text):
     """Fills whatever lies between `<!-- table NAME -->` and `<!-- end -->`."""
     tables = {section.__name__.lower(): settings(section) for section in (Config, Source, Can, Mqtt, Rule)}
     tables |= {section.__name__.lower(): options(section) for section in (Reading, Training, Evaluating)}
-    tables |= {f"{schema.domain}-features": features(schema) for schema in (IP, CAN)} | {"can-gauges": gauges(CAN)}
+    tables |= {f"{schema.domain}-features": features(schema) for schema in (IP, CAN)}
+    tables |= {f"{schema.domain}-gauges": gauges(schema) for schema in (IP, CAN)}
 
     def fill(match):
         header, *rows = (f"| {' | '.join(row)} |" for row in tables[match[1]])

@@ -17,10 +17,6 @@ cdef inline bint is_private(uint64_t* address) noexcept:
         return front & 0xFF == 10 or front & 0xC0FF == 0x4064 or front & 0xF0FF == 0x10AC or front in (0xFEA9, 0xA8C0)
     return address[0] & 0xFE == 0xFC or address[0] & 0xC0FF == 0x80FE
 
-cdef inline uint64_t subnet_of(uint64_t* address) noexcept:
-    """Tells apart each /24 and /64."""
-    return address[1] << 8 if is_ipv4(address) else address[0]
-
 cdef inline Key key_of(uint64_t* a, uint64_t* b, uint64_t tag) noexcept:
     """Either address may be NULL."""
     cdef Key key

@@ -158,7 +158,7 @@ class Devices:
         self.count += 1
         memcpy(device.address, address, 16)
         device.first_step = device.last_step = self.watched_steps
-        device.half, device.lookup_step = self.watched_steps // HALF_STEPS, -LONGEST_SILENCE_STEPS
+        device.half = self.watched_steps // HALF_STEPS
         self.alias(address, device)
         cython.cast(cython.pointer[Entry], self.addresses.get(key_of(address, cython.NULL, 0), 0)).worth = KNOWN
         return device
@@ -188,7 +188,7 @@ class Devices:
             tag: uint64_t = cython.cast(uint64_t, NAME) << 56 | packet.gist >> 16
             name: cython.pointer[Entry] = self.meet(device, cython.NULL, tag, cython.address(news))
             known: cython.bint = not news if self.learning else name.worth == KNOWN
-            device.lookup_step = self.watched_steps if known else -LONGEST_SILENCE_STEPS
+            device.lookup_step = self.windows.step * known
 
     def meet(
         self,
@@ -261,7 +261,7 @@ class Devices:
             tag: uint64_t = cython.cast(uint64_t, SERVICE) << 56 | protocol << 16 | min(port, EPHEMERAL_PORT)
             service: cython.pointer[Entry] = self.meet(device, cython.NULL, tag, cython.address(new_service))
             strange_service = new_service if self.learning else service.worth != KNOWN
-            if new_peer and not strange_service and self.watched_steps - device.lookup_step <= LOOKUP_STEPS:
+            if new_peer and not strange_service and self.windows.step - device.lookup_step <= LOOKUP_STEPS:
                 met.worth = met.worth if is_private(peer) else KNOWN
         stranger: cython.bint = met.worth != KNOWN and not self.learning
         common: cython.bint = port in (HTTP_PORT, HTTPS_PORT) or flow.milestones & (IS_STRAY | IS_ECHO)

@@ -104,7 +104,7 @@ class Dialogues:
         elif message == PUBLICATION:
             message = GRANT if flow.milestones & AWAITS_LOGIN else NO_MESSAGE
         elif message == TRY or (message == HIDDEN_TRY and not flow.milestones & WAS_GRANTED):
-            flow.milestones |= AWAITS_LOGIN
+            flow.milestones = flow.milestones & ~IS_LOGIN | AWAITS_LOGIN  # its tries count, and not its sessions
         if message == GRANT:
             if flow.milestones & WAS_GRANTED:
                 return

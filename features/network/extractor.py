@@ -51,7 +51,6 @@ from cython.cimports.features.counters import (
     V2X,
     WORMS,
 )
-from cython.cimports.features.network.addresses import subnet_of
 from cython.cimports.features.network.devices import Devices
 from cython.cimports.features.network.dialogues import Dialogues
 from cython.cimports.features.network.flows import (
@@ -85,15 +84,19 @@ CROWD = cython.declare(cython.float, 64)
 BUSY_PACKETS = cython.declare(uint32_t, 100)  # in one step
 TRACEROUTE_PORT = cython.declare(uint64_t, 33434)  # it takes the next port for each probe; they count as one
 ANSWER_STEPS = cython.declare(int64_t, 20)
+ANSWER_NS = 200_000_000  # a burst is not judged before its answers can have come
 FLOW_NEWS = cython.declare(uint32_t, 25)  # a new flow is as much news as this many packets
 AMPLIFIED_BYTES = cython.declare(cython.float, 400)  # on average; any fewer are hardly worth reflecting
+NEXT_DOOR = cython.declare(int64_t, 4)
+SLOW_SCAN_S = 1000  # the longest pause of a port scan that is still followed
+SLOW_SCAN_STEPS = cython.declare(int64_t, SLOW_SCAN_S * 10**9 // IP.step_ns)
 SLOW_STEPS = cython.declare(int64_t, 120)  # ports that are tried faster than over this long are left to the windows
 # A window's notes.
 CONTACT_STEP = cython.declare(cython.int, 0)  # of a pair
 VAIN_PORTS = cython.declare(cython.int, 1)  # of a pair: a bit for each, by a digest
 FIRST_VAIN_STEP = cython.declare(cython.int, 2)
 LAST_VAIN_STEP = cython.declare(cython.int, 3)
-LAST_SUBNET = cython.declare(cython.int, 0)  # of a source, as are the next two
+LAST_PEER = cython.declare(cython.int, 0)  # of a source, as are the next two
 WORM_RUN = cython.declare(cython.int, 1)
 WORM_STEP = cython.declare(cython.int, 2)
 
@@ -119,7 +122,7 @@ def _count(flow: cython.pointer[Flow], counts: cython.pointer[cython.float]) -> 
     counts[REPLY_BYTES] = flow.tally.payload[1]
     counts[SYNS] = flow.tally.syns
     counts[FRAGMENTS] = flow.tally.fragments
-    counts[ROTE] = flow.tally.rote
+    counts[ROTE] = flow.tally.rote * (protocol != TCP or not flow.milestones & WAS_ANSWERED)
     counts[CALLS] = flow.tally.calls
     counts[TCP_PACKETS] = packets * (protocol == TCP)
     counts[UDP_PACKETS] = packets * (protocol == UDP)
@@ -193,6 +196,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         # Rows come in this order, so that the likelier cause of what several windows show is known first.
         windows = [self.stations.windows, self.dialogues.windows, self.own, self.pairs]
         windows += [self.destinations, self.sources, self.devices.windows]
+        self.pairs.patience_ns = self.sources.patience_ns = self.destinations.patience_ns = ANSWER_NS
         super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink, self))
 
     def overflows(self) -> dict[str, int]:
@@ -287,15 +291,17 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
     @cython.cfunc
     @cython.exceptval(check=False)
     def note_outcome(self, flow: cython.pointer[Flow], tag: uint64_t, counts: cython.p_float) -> cython.void:
-        """Remembers the ports that a pair tries in vain, for as long as another comes every five minutes."""
+        """Remembers the ports that a pair tries in vain, for as long as new ones keep coming."""
         notes: cython.pointer[int64_t] = self.pairs.at(flow.slots[PAIR]).notes
         bit: int64_t = cython.cast(uint64_t, 1) << (mixed(0, tag & 0xFFFF) & 63)
         if counts[ANSWERED]:
             notes[VAIN_PORTS] &= ~bit
         elif (counts[FLOWS] * counts[SYNS] or counts[REFUSED]) and not flow.milestones & IS_ECHO:
-            if self.step - notes[LAST_VAIN_STEP] > LONGEST_STEPS or not notes[VAIN_PORTS]:
+            if self.step - notes[LAST_VAIN_STEP] > SLOW_SCAN_STEPS or not notes[VAIN_PORTS]:
                 notes[VAIN_PORTS], notes[FIRST_VAIN_STEP] = 0, self.step
-            if not notes[VAIN_PORTS] & bit or count_ones(notes[VAIN_PORTS]) > 32:
+            if count_ones(notes[VAIN_PORTS]) > 40:  # so that a long scan goes on setting new bits
+                notes[VAIN_PORTS] = 0xFFFFF
+            if not notes[VAIN_PORTS] & bit:
                 notes[LAST_VAIN_STEP] = self.step
             notes[VAIN_PORTS] |= bit
 
@@ -381,8 +387,11 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             pair.notes[CONTACT_STEP] = self.step
         if flow.slots[SOURCE] != NONE and self.step - peer_step > LONGEST_STEPS:
             notes: cython.pointer[int64_t] = self.sources.at(flow.slots[SOURCE]).notes
-            counts[NEIGHBOURS] = counts[FLOWS] * (notes[LAST_SUBNET] == cython.cast(int64_t, subnet_of(keys[PAIR].b)))
-            notes[LAST_SUBNET] = subnet_of(keys[PAIR].b)
+            peer: int64_t = keys[PAIR].b[0] >> 8 ^ keys[PAIR].b[1]  # the top byte is the address's last
+            if not (peer ^ notes[LAST_PEER]) << 8:
+                apart: int64_t = (peer >> 56) - (notes[LAST_PEER] >> 56)
+                counts[NEIGHBOURS] = counts[FLOWS] * (1 if -NEXT_DOOR <= apart <= NEXT_DOOR else 0.5)
+            notes[LAST_PEER] = peer
         self.count_peer(self.sources, flow.slots[SOURCE], flow, keys[PAIR].b, peer_step)
         self.count_peer(self.destinations, flow.slots[DESTINATION], flow, keys[PAIR].a, peer_step)
         if keys[FLOW].tag >> 32 != ARP:

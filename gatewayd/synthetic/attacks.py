@@ -34,8 +34,8 @@ def _label(family: str, kind: str, stage: Stage, times: Times, enough: int, ling
     return Episode(family, kind, float(times[0]), float(times[-1]) + linger_s, attackers, victims, None, evident_s)
 
 
-def _flood_times(traffic: Traffic, stage: Stage, rate: float) -> Times:
-    seconds = max(min(stage.seconds, spread(traffic.rng, 0.05, 100)), 400 / rate)
+def _flood_times(traffic: Traffic, stage: Stage, rate: float, fewest: int = 400) -> Times:
+    seconds = max(min(stage.seconds, spread(traffic.rng, 0.05, 100)), fewest / rate)
     return traffic.arrivals(stage.start_s, min(seconds, MOST_PACKETS / rate), rate)
 
 
@@ -60,18 +60,19 @@ def host_sweep(traffic: Traffic, stage: Stage) -> Episode:
     rng = traffic.rng
     rate, protocol = spread(rng, 0.2, 20_000), int(rng.choice([ARP, ARP, ICMP, TCP, TCP, UDP]))
     near = protocol == ARP or rng.random() < 0.6
-    rate = rate if near else max(rate, 1)
-    times = traffic.arrivals(stage.start_s, min(spread(rng, 50 if near else 200, 8000) / rate, 900), rate)
+    in_order = near and rng.random() < 0.6
+    rate = rate if in_order else max(rate, 12 if protocol == ARP else 0.5 if near else 1)
+    times = traffic.arrivals(stage.start_s, min(spread(rng, 50 if in_order else 100 if near else 200, 8000) / rate, 900), rate)
     port = 1 if protocol == ICMP else traffic.ports(len(times))
     count = len(times) if rng.random() < 0.6 else round(spread(rng, 200, 500))
-    targets = np.resize((neighbours if near else strangers)(rng, count), len(times))
+    targets = np.resize(neighbours(rng, count, in_order) if near else strangers(rng, count), len(times))
     alive, flags = spread(rng, 0.005, 0.3), int(rng.choice([SYN, SYN, SYN, ACK]))
     size = 0 if protocol == TCP else int(rng.choice([0, 8, 56]))
     tries, again_s = int(rng.integers(1, 4)), spread(rng, 0.1, 5)
     for attempt in range(tries):
         ends = (stage.client, targets, port, 1 if protocol == ICMP else 23 + attempt * rng.integers(2) * near)
         traffic.requests(times + again_s * attempt, ends, protocol, alive, rng.choice([0, alive]), (size, size), flags)
-    return _label("Recon", "source", stage, times, 30 if near else 130, again_s * (tries - 1))
+    return _label("Recon", "source", stage, times, 30 if in_order else 60 if near else 130, again_s * (tries - 1))
 
 
 def password_guessing(traffic: Traffic, stage: Stage, rate: float = 0) -> Episode:
@@ -116,7 +117,7 @@ def single_flow_flood(traffic: Traffic, stage: Stage) -> Episode:
         (GRE, 0, 1000, (20, 1400)),
         (GEONET, 0, 220, (20, 900)),
     ][rng.integers(9)]
-    times = _flood_times(traffic, stage, spread(rng, slowest, 2500 if protocol == GEONET else 200_000))
+    times = _flood_times(traffic, stage, spread(rng, slowest, 2500 if protocol == GEONET else 200_000), 2 * slowest)
     ends, size = (*stage[:2], 4000, 4000), round(spread(rng, *sizes)) - 1
     manner = rng.choice([REPEATING, RANDOM]) if size > 3 or protocol == TCP else REPEATING
     if detail == UNREACHABLE or protocol in (GRE, GEONET):
@@ -127,7 +128,7 @@ def single_flow_flood(traffic: Traffic, stage: Stage) -> Episode:
         answered = rng.choice([0, 1]) * (detail in (SYN, ECHO_REQUEST))
         refused = rng.choice([0, 0, 0.01, 1]) * (not answered)
         traffic.requests(times, ends, protocol, answered, refused, (size, size), detail, manner=manner)
-    label = _label("DoS", "flow", stage, times, slowest // 2)
+    label = _label("DoS", "flow", stage, times, slowest * 9 // 10)
     return replace(label, attackers=(mac_text(stage.client),), victims=()) if protocol == GEONET else label
 
 
@@ -192,12 +193,12 @@ def request_flood(traffic: Traffic, stage: Stage) -> Episode:
     slowest = 250 if clients >= 16 else 400 if web else 4000
     ports, port = traffic.ports(clients), 80 if web else 1883
     ready = traffic.connect(stage.start_s + rng.uniform(0, 0.1, clients), (*stage[:2], ports, port), 0.001)
-    times = _flood_times(traffic, stage._replace(start_s=ready.max()), spread(rng, slowest, 40_000))
+    times = _flood_times(traffic, stage._replace(start_s=ready.max()), spread(rng, slowest, 40_000), 2 * slowest)
     ends = (*stage[:2], rng.choice(ports, len(times)), port)
     traffic.emit(times, ends, TCP, detail=ACK, **said("get" if web else "publish", round(spread(rng, 20, 1400))))
     reply = said("200", round(spread(rng, 100, 1400))) if web else {"payload": int(rng.choice([0, 4]))}
     traffic.emit(traffic.some(times + 0.001, 1 if web else rng.uniform(0.2, 1)), ends, TCP, True, detail=ACK, **reply)
-    return replace(_label("DoS", "pair", stage, times, slowest // 2), start_s=stage.start_s)
+    return replace(_label("DoS", "pair", stage, times, slowest * 9 // 10), start_s=stage.start_s)
 
 
 def amplification(traffic: Traffic, stage: Stage) -> Episode:

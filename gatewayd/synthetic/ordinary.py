@@ -41,10 +41,9 @@ def strangers(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
     return address("198.18.0.0") + rng.choice(1 << 17, count, replace=False)
 
 
-def neighbours(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
-    """Different addresses of as few subnets as hold them, in order or not."""
-    places = np.arange(count) if rng.random() < 0.6 else rng.permutation(max(count, 254))[:count]
-    return address("198.19.0.1") + places
+def neighbours(rng: np.random.Generator, count: int, in_order: bool = False) -> NDArray[np.int64]:
+    """Different addresses of as few subnets as hold them."""
+    return address("198.19.0.1") + (np.arange(count) if in_order else rng.permutation(max(count, 254))[:count])
 
 
 def ssh_login(failures: int, succeeds: bool) -> list[Turn]:
@@ -162,8 +161,9 @@ def serve(traffic: Traffic, stage: Stage) -> None:
     """A server with up to thousands of clients."""
     rng = traffic.rng
     tcp = rng.random() < 0.7
-    starts = _times(traffic, stage, spread(rng, 2, 3000 if tcp else 400), 12 if tcp else 2)
-    clients = rng.choice(strangers(rng, round(spread(rng, 10, 5000))), len(starts))
+    rate = spread(rng, 2, 3000 if tcp else 400)
+    starts = _times(traffic, stage, rate, 12 if tcp else 2)
+    clients = rng.choice(strangers(rng, round(spread(rng, max(10, rate / 5), 5000))), len(starts))
     sizes = round(spread(rng, 20, 500)), round(spread(rng, 4, 1400))
     if tcp:
         think_s, close = spread(rng, 0.001, 5), bool(rng.random() < 0.7)
@@ -245,11 +245,21 @@ def monitor(traffic: Traffic, stage: Stage) -> None:
     rng = traffic.rng
     protocol = int(rng.choice([ARP, ICMP, UDP, UDP]))
     near = protocol == ARP or rng.random() < 0.4
-    hosts = (neighbours if near else strangers)(rng, round(spread(rng, 5, 1500 if protocol == UDP else 200)))
+    count = round(spread(rng, 5, 1500 if protocol == UDP else 200))
+    hosts = neighbours(rng, count, protocol != ARP and rng.random() < 0.5) if near else strangers(rng, count)
     times = _times(traffic, stage, len(hosts) / spread(rng, 5, 120), 2)
     port = 1 if protocol == ICMP else traffic.ports(len(times))
     ends = (stage.client, np.resize(hosts, len(times)), port, port if protocol == ICMP else 161)
     traffic.requests(times, ends, protocol, rng.uniform(0.6, 1) if protocol == UDP else 0.9, sizes=(56, 56))
+
+
+def route(traffic: Traffic, stage: Stage) -> None:
+    """On a switch, a router's ARP requests for its hosts reach everyone, and their replies do not."""
+    rng = traffic.rng
+    times = _times(traffic, stage, spread(rng, 0.1, 4))
+    targets = rng.choice(neighbours(rng, round(spread(rng, 30, 1000))), len(times))
+    for delay_s in (0, 1, 2)[: rng.integers(1, 4)]:
+        traffic.arp(traffic.some(times + delay_s, 0.5 if delay_s else 1), stage.client, targets, ARP_REQUEST)
 
 
 def outage(traffic: Traffic, stage: Stage) -> None:
@@ -299,7 +309,7 @@ def publish(traffic: Traffic, stage: Stage) -> None:
 def call(traffic: Traffic, stage: Stage) -> None:
     """A web page of many parts or a busy client of an API, with the odd missing file, behind a digest login or not."""
     rng = traffic.rng
-    rate = spread(rng, 1, 150)
+    rate = spread(rng, 1, 120)
     sizes = round(spread(rng, 60, 900)), round(spread(rng, 100, 1400))
     challenge = [(False, "get", sizes[0]), (True, "401", 300)] * (rng.random() < 0.3)
     turns = [*challenge, *[(False, "get", sizes[0]), (True, "200", sizes[1])] * 12, (False, "get", 0), (True, "404", 0)]
@@ -364,5 +374,5 @@ Behaviour = Callable[[Traffic, Stage], None]
 LIGHT: tuple[Behaviour, ...] = (browse, poll, hold, announce, administer)
 BEHAVIOURS: tuple[Behaviour, ...] = (
     *(*LIGHT, transfer, stream, stream, retry, serve, resume, reconnect, use_many_ports, monitor),
-    *(outage, swarm, publish, call, log_in, renumber, resolve, drive_by),
+    *(route, outage, swarm, publish, call, log_in, renumber, resolve, drive_by),
 )

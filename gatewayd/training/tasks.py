@@ -80,7 +80,7 @@ TASKS = {
         Task(
             "source",
             "Recon",
-            "+peers peers_per_flow +neighbour_share +port_focus -answered_share -exchange_share -echo_share "
+            "+peers peers_per_flow +nearness +port_focus -answered_share -exchange_share -echo_share "
             "-bytes_per_flow -packets_per_flow stray_share arp_share syn_share",
             ("peers_300s", 30),
             kin=frozenset({"Mirai"}),

@@ -116,7 +116,7 @@ def test_a_bus_name_is_no_formula_in_a_spreadsheet(folder):
     ("command", "cause"),
     [
         ("learn drive.log -o drive.log", "is also an input"),
-        ("learn scan.pcap -o kept", "is a packet capture"),
+        ("learn scan.pcap -o kept", "no local device was seen"),
         ("learn drive.log missing.log -o kept", "missing.log: No such file"),
         ("learn drive.log -o nowhere/kept", "cannot be written"),
         ("features scan.pcap drive.log -o kept", "export them separately"),

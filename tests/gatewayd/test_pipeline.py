@@ -1,27 +1,17 @@
 import numpy as np
 import pytest
 
-from capture.batch import Batch
-from capture.records import PACKET
+from features.subjects import parties
 from features.windows import SUBJECT
 from gatewayd import incidents
-from gatewayd.pipeline import Models, Pipeline
 from gatewayd.synthetic import attacks
 from gatewayd.synthetic.ordinary import Stage
 from gatewayd.synthetic.traffic import Traffic, address
-from gatewayd.training.scenes import parsed
 from runtime.cascade import Verdict
+from tests.networks import MODELS, records_from, replay
 from tests.support import T0, having, read_all
 
-MODELS = Models([])
 ATTACKER, VICTIM = address("192.0.2.7"), address("192.0.2.9")
-
-
-def events_of(domain, records, batch_size=4096, baseline=None):
-    pipeline = Pipeline("box", "test", MODELS[domain], baseline)
-    starts = range(0, len(records), batch_size)
-    events = [event for start in starts for event in pipeline.feed(Batch(records[start : start + batch_size]))]
-    return events + pipeline.finish(), pipeline
 
 
 def packets(*acts):
@@ -29,7 +19,7 @@ def packets(*acts):
     traffic = Traffic(np.random.default_rng(5))
     for attack, attacker, start_s, seconds, options in acts:
         attack(traffic, Stage(attacker, VICTIM, T0 + start_s, seconds), **options)
-    return np.concatenate([batch.records.copy() for batch in parsed(traffic.rows())], dtype=PACKET)
+    return records_from(traffic.rows())
 
 
 def port_scan(attacker=ATTACKER, start_s=0):
@@ -39,13 +29,13 @@ def port_scan(attacker=ATTACKER, start_s=0):
 @pytest.mark.parametrize("batch_size", [1, 7, 1000])
 def test_ip_events_do_not_depend_on_batch_size(data, batch_size):
     records, _ = read_all(data / "pcap/westermo/right.pcap.xz")
-    whole, _ = events_of("ip", records, len(records))
+    whole, _ = replay(records, len(records))
     assert len(whole) > 10
-    assert events_of("ip", records, batch_size)[0] == whole
+    assert replay(records, batch_size)[0] == whole
 
 
 def test_a_flood_from_forged_sources_is_one_incident_that_opens_updates_and_closes():
-    events, _ = events_of("ip", packets((attacks.distributed_flood, ATTACKER, 0, 60, {"rate": 2000})))
+    events, _ = replay(packets((attacks.distributed_flood, ATTACKER, 0, 60, {"rate": 2000})))
     assert having(events, id=events[0]["id"], family="DDoS", dst=["192.0.2.9"]) == events
     assert [event["state"] for event in events] == ["open", "updated", "updated", "updated", "updated", "closed"]
     assert [event["seq"] for event in events] == [1, 2, 3, 4, 5, 6]
@@ -57,20 +47,20 @@ def test_a_flood_from_forged_sources_is_one_incident_that_opens_updates_and_clos
 
 
 def test_another_attacker_or_a_later_attack_is_another_incident():
-    events, _ = events_of("ip", packets(port_scan(), port_scan(ATTACKER + 1), port_scan(start_s=900)))
+    events, _ = replay(packets(port_scan(), port_scan(ATTACKER + 1), port_scan(start_s=900)))
     found = sorted((event["src"], event["start"] - T0) for event in having(events, state="closed"))
     assert found == [(["192.0.2.7"], 0), (["192.0.2.7"], 900), (["192.0.2.8"], 0)]
 
 
 def test_verdicts_beyond_the_cap_on_open_incidents_are_counted(monkeypatch):
     monkeypatch.setattr(incidents, "MAX_OPEN", 1)
-    events, pipeline = events_of("ip", packets(port_scan(), port_scan(ATTACKER + 1)))
+    events, pipeline = replay(packets(port_scan(), port_scan(ATTACKER + 1)))
     assert len(having(events, state="open")) == 1
     assert pipeline.overflows()["verdicts_refused"] > 0
 
 
 def test_the_late_row_of_an_attacks_last_packets_opens_no_second_incident():
-    tracker = incidents.IncidentTracker(bundle := Models([])["ip"], {})
+    tracker = incidents.IncidentTracker(bundle := MODELS["ip"], {})
     detector = next(one for one in bundle.detectors if (one.kind, one.classes[1]) == ("pair", "Recon"))
 
     def states(step, last_step):
@@ -78,8 +68,7 @@ def test_the_late_row_of_an_attacks_last_packets_opens_no_second_incident():
         subject["step"], subject["time_ns"], subject["last_ns"] = step, step * 5 * 10**8, last_step * 5 * 10**8
         subject["run"], subject["burst"] = [(subject["last_ns"], 1)] * 2
         sequence = np.ones((detector.model.length, len(detector.inputs)), np.float32)
-        return [
-            one["state"] for one in tracker.add(Verdict("Recon", 1, row, subject, detector, detector.model, sequence))
-        ]
+        verdict = Verdict("Recon", 1, row, subject, detector, detector.model, sequence)
+        return [one["state"] for one in tracker.add(verdict, tracker.family_of(verdict), parties("ip", subject))]
 
     assert [states(2000, 2000), states(2100, 2003), states(2200, 2199)] == [["open"], ["closed"], ["open"]]
