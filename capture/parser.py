@@ -419,7 +419,7 @@ class PacketParser:
         numbers: uint64_t = self.word_at(at + 4)  # sequence and acknowledgement
         packet.src_port, packet.dst_port = self.be16(at), self.be16(at + 2)
         packet.payload, packet.detail = size - header, flags
-        packet.trace = (numbers & 0xC0) << 8 | (numbers >> 16 ^ numbers >> 18 ^ numbers >> 48 ^ numbers >> 50) & 0x3FFF
+        packet.trace = (numbers & 0xC0) << 8 | mixed(0, numbers) >> 50
         if self.serial & 0xFFFF or flags & SYN:  # a router may rewrite the options of a SYN
             self.serial ^= numbers << 32 | numbers >> 32
         else:

@@ -13,6 +13,7 @@ from cython.cimports.capture.records import (
     CHALLENGE,
     DENIAL,
     FIRST_GREETING,
+    FORM,
     GRANT,
     HIDDEN_TRY,
     INJECTION,
@@ -140,12 +141,12 @@ def _read_request(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerp
     field: cython.p_char = strstr(target, b"password=") or strstr(target, b"passwd=")
     field = field or strstr(target, b"&pass=") or strstr(target, b"&pwd=")
     if field:
-        packet.message, packet.gist = HIDDEN_TRY, 0
+        packet.message, packet.gist = FORM, 0
         at: cython.size_t
         for at in range(1 + strcspn(field + 1, b"&")):  # the rest may change with every honest call
             packet.gist = mixed(packet.gist, field[at])
     elif excerpt.text[1] == ord("O") and _which(LOGIN_PAGES, target, True):
-        packet.message, packet.gist = HIDDEN_TRY, mixed(packet.payload, 1)
+        packet.message, packet.gist = FORM, mixed(packet.payload, 1)
 
 
 @cython.cfunc
@@ -229,7 +230,7 @@ def _read_mqtt(packet: cython.pointer[Packet], excerpt: cython.pointer[Excerpt])
         if _is_topic(excerpt, body + 2, stop - 1) or (not text[body + 2] and _is_topic(excerpt, body + 3, stop - 1)):
             packet.message = PUBLICATION
     elif _is_topic(excerpt, body, stop):
-        packet.message = PUBLICATION
+        packet.message, packet.gist = PUBLICATION, max(packet.payload // stop, 1)
 
 
 @cython.cfunc

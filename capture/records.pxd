@@ -44,7 +44,7 @@ cpdef enum:  # a packet's traits
 
 cpdef enum:  # messages, each with its gist if it has one
     NO_MESSAGE = 0
-    PUBLICATION  # MQTT
+    PUBLICATION  # MQTT; how many the packet holds, if all are as long as the first
     WORM  # a SYN whose sequence number is its target's address, as Mirai sends
     BANNER  # SSH
     # ARP and NDP. The gist is the MAC address that is claimed for `src`.
@@ -61,6 +61,7 @@ cpdef enum:  # messages, each with its gist if it has one
     POLL  # Modbus; a digest of what it asks for
     TRY  # a digest of a password
     HIDDEN_TRY  # a digest of what shows of one, such as its size
+    FORM  # likewise, in a web request
     # From a server.
     PROMPT  # for a password
     DENIAL

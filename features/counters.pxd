@@ -2,7 +2,7 @@
 # schema.py says what each means.
 
 cpdef enum:
-    COUNTERS = 24  # room in a window, for either domain
+    COUNTERS = 25  # room in a window, for either domain
     COMMON = 8  # the first so many move with ordinary records, and the rest seldom
     RARE = COUNTERS - COMMON
 
@@ -23,7 +23,7 @@ cpdef enum:  # IP counters
     TCP_PACKETS
     UDP_PACKETS
     ROTE
-    CALLS
+    PUBLICATIONS
     GROUP_PACKETS
     FRAGMENTS
     SYNS
@@ -40,6 +40,7 @@ cpdef enum:  # IP counters
     PORTS
     NEIGHBOURS
     REFLECTIONS
+    WEB_REQUESTS
 
 cpdef enum:  # IP gauges
     V2X = 0
@@ -68,6 +69,11 @@ cpdef enum:  # sorts of a device's acquaintance, in the top byte of its key's ta
     PEER = 0
     SERVICE = 1
     NAME = 2
+
+cpdef enum:  # the tags of a device's windows
+    DEEDS = 0
+    VISITORS = 1
+    UPLOADS = 2
 
 cpdef enum:  # of devices
     HTTP_PORT = 80  # any device may come to use these two, for an update

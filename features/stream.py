@@ -31,7 +31,7 @@ class RowStream:
         self._domain = domain
         self._sink = sink
         self.baselines = baseline.buses if baseline else {}
-        self.network = baseline.network if baseline else None
+        self._network = baseline.network if baseline else None
         self._hosts = hosts
         self._timed = timed
 
@@ -42,8 +42,8 @@ class RowStream:
                 self.extractors[bus] = CanExtractor(sink, self.baselines.get(bus), self._timed)
             else:
                 self.extractors[bus] = extractor = IpExtractor(sink, self._hosts)
-                if self.network:
-                    introduce(extractor.devices, self.network)
+                if self._network:
+                    introduce(extractor.devices, self._network)
         return self.extractors[bus]
 
     def feed(self, batch: Batch) -> None:

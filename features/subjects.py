@@ -56,7 +56,7 @@ def parties(domain: Domain, subject: np.void) -> Parties:
     src, dst = [key["a"]], [key["b"]]
     if kind == counters.STATION:
         src, dst = [words for words in (key["b"], key["a"]) if words.any() and words.tobytes() != NO_MAC], samples
-    elif kind == counters.DESTINATION or (kind == counters.DEVICE and key["tag"]):
+    elif kind == counters.DESTINATION or (kind == counters.DEVICE and key["tag"] == counters.VISITORS):
         src = samples
     elif kind in (counters.SOURCE, counters.DEVICE):
         dst = samples

@@ -3,22 +3,28 @@
 Each test names a party of that incident, so an attacker that merely acts at the same time gets an incident of its own.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Protocol
 
 from features.subjects import Parties
 from gatewayd.families import Family
 
-BOTS = 3  # a flood's victim may have this many scanners; any more are bots that pick their ports at random
+TELNET_PORTS = ((23,), (2323,))
+JUST_NOW_STEPS = 4
+SEPARATE_VICTIMS = 3
+BOTS = 8  # a flood's victim may have this many scanners; any more are bots that pick their ports at random
+
+Key = tuple[object, ...]  # of an incident
 
 
 class Open(Protocol):
     family: Family
     who: Parties
+    last_step: int
 
 
 def is_side_effect(
-    family: Family, who: Parties, kind: str, value: Callable[[str], float], incidents: Collection[Open]
+    family: Family, who: Parties, kind: str, value: Callable[[str], float], step: int, incidents: Collection[Open]
 ) -> bool:
     """For a verdict that would open an incident. `value` reads its row."""
 
@@ -30,15 +36,16 @@ def is_side_effect(
         ]
 
     if family.name == "Anomaly":
-        return any(explains(one.family, one.who, who) for one in incidents)
-    if family.group == "flood":  # guesses or page requests that come fast
-        return kind != "destination" and any(
-            set(who.ports) <= set(one.who.ports)
-            for group in ("guessing", "web")
-            for one in having(group, who.src, who.dst)
-        )
+        return any(explains(one.family, one.who, who, value("strange_upload") > 0) for one in incidents)
+    if family.group == "flood":
+        if value("echo_share_300s") > 0.5 and having("scan", who.dst, who.src) + having("flood", dst=who.src):
+            return kind != "destination"  # a victim's refusals, which the tap could not match to their causes
+        # Guesses, or requests for pages, that come fast.
+        served = kind != "flow" and (value("exchange_share_10s") > 0.5 or value("web_requests_1s") > 0)
+        talks = having("guessing", who.src, who.dst) + having("web", who.src, who.dst)
+        return served and any(one.who.ports == who.ports and step - one.last_step <= JUST_NOW_STEPS for one in talks)
     if family.group == "guessing":  # a worm tries passwords on what it finds
-        return any(one.family.name == "Mirai" for one in having("scan", who.src))
+        return who.ports in TELNET_PORTS and any(one.family.name == "Mirai" for one in having("scan", who.src))
     if family.group != "scan":
         return False
     if kind == "source":
@@ -51,15 +58,31 @@ def is_side_effect(
     return bool(having("flood", dst=who.dst)) and len(having("scan", dst=who.dst)) >= BOTS
 
 
-def explains(family: Family, who: Parties, anomaly: Parties) -> bool:
-    """Whether an attack of a known family accounts for an anomaly: either end of that is the attack's same end."""
+def explains(family: Family, who: Parties, anomaly: Parties, upload: bool) -> bool:
+    """Whether an attack of a known family accounts for an anomaly. For an upload, it must be on the same hosts."""
     if family.name == "Anomaly":
         return False
-    attacker = not set(anomaly.src).isdisjoint(who.src)
-    return attacker or (family.group == "flood" and not set(anomaly.src + anomaly.dst).isdisjoint(who.dst))
+    attacker, victim = not set(anomaly.src).isdisjoint(who.src), not set(anomaly.dst).isdisjoint(who.dst)
+    if upload:
+        return attacker and victim
+    return attacker or (family.group == "flood" and (victim or not set(anomaly.src).isdisjoint(who.dst)))
+
+
+def carpet(who: Parties, incidents: Mapping[Key, Open]) -> Key | None:
+    """A flood that is spread over a subnet has no incident for each host. Gives the one that takes a further victim."""
+    beside = [
+        key
+        for key, one in incidents.items()
+        if one.family.group == "flood" and one.who.ports == who.ports and _subnets(one.who.dst) == _subnets(who.dst)
+    ]
+    return beside[-1] if len(beside) >= SEPARATE_VICTIMS else None
+
+
+def _subnets(addresses: Collection[str]) -> set[str]:
+    return {one.rpartition("." if "." in one else ":")[0] for one in addresses}
 
 
 def _is_relayed(asker: Parties, sweep: Parties) -> bool:
     """A router asks by ARP for each host that a sweep from outside is aimed at."""
-    asked, swept, scanner = ({one.rpartition(".")[0] for one in side} for side in (asker.dst, sweep.dst, sweep.src))
+    asked, swept, scanner = map(_subnets, (asker.dst, sweep.dst, sweep.src))
     return len(sweep.dst) > 1 and asked <= swept and asked.isdisjoint(scanner)

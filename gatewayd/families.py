@@ -55,14 +55,20 @@ def _worm(who: Parties, peaks: Peaks) -> str:
     return f"{_scan(who, peaks)}, as Mirai does when it spreads"
 
 
+def _rate(peaks: Peaks, *kinds: str) -> str:
+    """Of requests or messages if it is a flood of those, and else of packets."""
+    for name, unit in (("web_requests", "requests"), ("publications", "messages"), ("packets", "packets")):
+        most = max(peaks.get(f"{kind}.{name}_1s", 0) for kind in kinds)
+        if most >= 100 or unit == "packets":
+            break
+    return f"up to {most:,.0f} {unit} a second"
+
+
 def _flood(who: Parties, peaks: Peaks) -> str:
-    if peaks.get("pair.calls_1s", 0) >= 100:
-        return f"{_some(who.src)} flooded {_on_port(who)} with up to {_peak(peaks, 'pair.calls_1s')} messages a second"
-    held = peaks.get("pair.syn_share_300s", 1) < 0.5 < peaks.get("pair.answered_share_300s", 0)
-    if held and peaks.get("pair.flows_300s", 0) >= 100:
+    held = peaks.get("pair.ended_share_300s", 1) < 0.5 < peaks.get("pair.answered_share_300s", 0)
+    if held and peaks.get("pair.syn_share_300s", 1) < 0.5 and peaks.get("pair.flows_300s", 0) >= 100:
         return f"{_some(who.src)} tied up {_on_port(who)} with {_peak(peaks, 'pair.flows_300s')} connections"
-    rate = _peak(peaks, "pair.packets_1s", "flow.packets_1s")
-    return f"{_some(who.src)} flooded {_on_port(who)} with up to {rate} packets a second"
+    return f"{_some(who.src)} flooded {_on_port(who)} with {_rate(peaks, 'pair', 'flow')}"
 
 
 def source_count(who: Parties, peaks: Peaks) -> int:
@@ -72,8 +78,7 @@ def source_count(who: Parties, peaks: Peaks) -> int:
 
 def _distributed_flood(who: Parties, peaks: Peaks) -> str:
     sources = float(f"{source_count(who, peaks):.2g}")
-    rate = _peak(peaks, "destination.packets_1s", "pair.packets_1s", "flow.packets_1s")
-    return f"about {sources:,.0f} addresses flooded {_on_port(who)} with up to {rate} packets a second"
+    return f"about {sources:,.0f} addresses flooded {_on_port(who)} with {_rate(peaks, 'destination', 'pair', 'flow')}"
 
 
 def _guessing(who: Parties, peaks: Peaks) -> str:
@@ -170,7 +175,7 @@ def _protocol(who: Parties, peaks: Peaks) -> str:
 
 KNOWN_FAMILIES: dict[Domain, tuple[Family, ...]] = {
     "ip": (
-        Family("Recon", "medium", "scan", ("src",), 300, _scan),
+        Family("Recon", "medium", "scan", ("src",), 300, _scan, quiet_s=120),
         Family("Mirai", "critical", "scan", ("src",), 300, _worm, rank=1, quiet_s=120),
         Family("BruteForce", "high", "guessing", ("src",), 300, _guessing, quiet_s=120),
         Family("Web", "high", "web", ("src",), 300, _web, quiet_s=120),

@@ -12,9 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from features.counters import VISITORS
 from features.network.baseline import MAC_ADDRESS
 from features.subjects import Parties, suspect_bits
-from gatewayd.attribution import explains, is_side_effect
+from gatewayd.attribution import Key, carpet, explains, is_side_effect
 from gatewayd.blame import blame
 from gatewayd.buses import Bus
 from gatewayd.families import Family, family_of, kind_of_flood, kind_of_forgery, pause_of, source_count
@@ -69,8 +70,8 @@ class IncidentTracker:
         self._origin = origin
         self._bus = bus
         self._steps_per_s = 10**9 // bundle.schema.step_ns
-        self._open: dict[tuple[object, ...], Incident] = {}
-        self._deadlines: dict[tuple[object, ...], int] = {}  # of the incidents that closed last
+        self._open: dict[Key, Incident] = {}
+        self._deadlines: dict[Key, int] = {}  # of the incidents that closed last
         self._checked_step = 0
 
     @property
@@ -89,7 +90,9 @@ class IncidentTracker:
             if len(self._open) == MAX_OPEN:
                 self.refused += 1
                 return events
-            if not self._bus and is_side_effect(family, who, verdict.detector.kind, self._reader(verdict), self.open):
+            if not self._bus and is_side_effect(
+                family, who, verdict.detector.kind, self._reader(verdict), step, self.open
+            ):
                 return events
             incident = self._open[key] = self._begin(key, family, verdict)
             self._take_over_anomaly(incident, who)
@@ -125,21 +128,24 @@ class IncidentTracker:
     def _take_over_anomaly(self, incident: Incident, who: Parties) -> None:
         """An anomaly that turns out to be a known attack goes on as that, under the same ID."""
         for key, other in self._open.items():
-            if other.family.name == "Anomaly" and explains(incident.family, who, other.who):
+            if other.family.name == "Anomaly" and explains(
+                incident.family, who, other.who, self._peaks(other).get("device.strange_upload", 0) > 0
+            ):
                 incident.id, incident.seq, incident.detected_ns = other.id, other.seq, other.detected_ns
                 incident.start_ns = min(incident.start_ns, other.start_ns)
                 del self._open[key]
                 return
 
-    def _key(self, family: Family, who: Parties, verdict: Verdict) -> tuple[object, ...]:
+    def _key(self, family: Family, who: Parties, verdict: Verdict) -> Key:
         """False frames on one ID are one incident, whatever each window calls them. A flood is never one of many."""
         for key, incident in self._open.items() if family.shares_ids and verdict.detector.kind == "id" else ():
             alone = len(incident.who.can_ids) == 1
             if incident.family.shares_ids and who.can_ids[0] in incident.suspect_bits and (alone or not family.rank):
                 return key
-        if verdict.detector.kind == "device" and verdict.subject["key"]["tag"]:  # its visitors are many
+        if verdict.detector.kind == "device" and verdict.subject["key"]["tag"] == VISITORS:  # its visitors are many
             return family.group, (), who.dst
-        return (family.group, *(getattr(who, name) for name in family.keyed_on))
+        key = (family.group, *(getattr(who, name) for name in family.keyed_on))
+        return (family.group == "flood" and key not in self._open and carpet(who, self._open)) or key
 
     def close_before(self, step: int) -> list[Event]:
         if step == self._checked_step:
@@ -149,7 +155,7 @@ class IncidentTracker:
         over.sort(key=lambda key: self._open[key].deadline)
         return [self._close(key) for key in over]
 
-    def _close(self, key: tuple[object, ...]) -> Event:
+    def _close(self, key: Key) -> Event:
         incident = self._open.pop(key)
         self._deadlines.pop(key, None)
         self._deadlines[key] = incident.deadline
@@ -160,7 +166,7 @@ class IncidentTracker:
     def close_all(self) -> list[Event]:
         return self.close_before(2**63)
 
-    def _begin(self, key: tuple[object, ...], family: Family, verdict: Verdict) -> Incident:
+    def _begin(self, key: Key, family: Family, verdict: Verdict) -> Incident:
         step, now_ns = int(verdict.subject["step"]), int(verdict.subject["time_ns"])
         start_ns, _ = _onset(family, verdict.subject)
         name = repr((self._origin, key, start_ns, now_ns)).encode()
@@ -205,13 +211,16 @@ class IncidentTracker:
             return
         incident.counted[name] = run_ns, run_count
 
-    def _event(self, incident: Incident, state: str) -> Event:
-        incident.seq += 1
-        peaks = {
+    def _peaks(self, incident: Incident) -> dict[str, float]:
+        return {
             f"{kind}.{column.name}": value
             for kind, row in incident.peaks.items()
             for column, value in zip(self._bundle.schema.columns, row.tolist(), strict=True)
         }
+
+    def _event(self, incident: Incident, state: str) -> Event:
+        incident.seq += 1
+        peaks = self._peaks(incident)
         bus = self._bus
         places, words = blame(incident.who.can_ids, incident.suspect_bits, bus.baseline, bus.j1939) if bus else ({}, "")
         return {

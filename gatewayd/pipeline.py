@@ -70,7 +70,7 @@ class Pipeline:
         self._trackers: dict[str, IncidentTracker] = {}
         self._events: list[Event] = []
         if bundle.domain == "ip":
-            self.site = Site(cast(IpExtractor, self._stream.extractor("")), self._stream.network, lesson)
+            self.site = Site(cast(IpExtractor, self._stream.extractor("")), baseline, lesson)
 
     def feed(self, batch: Batch) -> list[Event]:
         if batch.bus not in self._trackers:

@@ -1,7 +1,7 @@
 """Looks after an IP source's baseline: learns it, and keeps quiet about the site's habits.
 
-What is flagged while learning stays out of the baseline, unless it goes on for half of the time or more. Then it is a
-habit, such as an inventory scan every hour, and is no longer reported while it stays within twice its learned size.
+What is flagged while learning stays out of the baseline, unless it lasts, or keeps recurring, for half of the time.
+Then it is a habit, such as an hourly inventory scan, and is not reported while it stays within twice its learned size.
 """
 
 import math
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from capture.batch import Records
 from features import counters
+from features.baseline import Baseline
 from features.network.baseline import MAX_HABITS, Habit, NetworkBaseline
 from features.network.extractor import IpExtractor
 from features.network.learner import STEP_S, harvest, introduce, merged
@@ -24,6 +25,8 @@ LIVE_GOAL_S = 86_400.0
 STOCKTAKING_S = 600.0
 PROGRESS_REPORT_S = 3600.0
 HABIT_FACTOR = 2
+HABIT_BOUTS = 3
+BOUT_PAUSE_STEPS = 120
 
 Window = tuple[str, str, str, str]  # a Habit's family, kind, src and dst
 
@@ -38,7 +41,7 @@ class Lesson(NamedTuple):
     habit_share: float = 0.5  # and the least share of the time
 
 
-FROM_FILES = Lesson(goal_s=math.inf, habitual=("Recon", "DoS", "DDoS", "BruteForce", "Spoofing", "Web"), habit_s=0)
+FROM_FILES = Lesson(goal_s=math.inf, habitual=("Recon", "DoS", "DDoS", "BruteForce", "Spoofing", "Web"), habit_s=60)
 
 
 @dataclass
@@ -47,12 +50,14 @@ class _Episode:
 
     first_step: int
     last_step: int = 0
+    bouts: int = 0
+    active_steps: int = 0
     peaks: dict[Window, float] = field(default_factory=dict)
     spoiled: set[tuple[int, int]] = field(default_factory=set)  # devices, each with a half period
 
 
 class Site:
-    def __init__(self, extractor: IpExtractor, baseline: NetworkBaseline | None, lesson: Lesson | None) -> None:
+    def __init__(self, extractor: IpExtractor, baseline: Baseline | None, lesson: Lesson | None) -> None:
         self.lesson = lesson
         self.learned: NetworkBaseline | None = None  # as of the last stocktaking
         self._extractor = extractor
@@ -70,8 +75,10 @@ class Site:
             self._say("no_baseline", summary, lesson.known, lesson)
         elif lesson:
             self._adopt(lesson.known)
-        elif baseline:  # the extractor has its devices already
-            self._habits = _by_window(baseline)
+        elif baseline and baseline.network:  # the extractor has its devices already
+            self._habits = _by_window(baseline.network)
+        if baseline and not baseline.network:
+            self._notices.append(Notice("foreign_baseline", "the baseline knows no network, and is not used", {}))
 
     def is_usual(self, family: Family, who: Parties, verdict: Verdict) -> bool:
         """While learning nothing is, and the verdict is noted."""
@@ -91,7 +98,10 @@ class Site:
         crowded = len(self._episodes) >= MAX_HABITS
         key = ("",) if crowded else (window[0], window[2] or window[3])
         episode = self._episodes.setdefault(key, _Episode(began))
-        episode.last_step = int(subject["step"])
+        pause = int(subject["step"]) - episode.last_step
+        episode.bouts += pause > BOUT_PAUSE_STEPS
+        episode.active_steps += pause * (pause <= BOUT_PAUSE_STEPS)
+        episode.last_step += pause
         if not crowded and (window in episode.peaks or len(episode.peaks) < MAX_HABITS):
             episode.peaks[window] = max(episode.peaks.get(window, 0), evidence)
         places = (devices.spoil(address_words(address)) for address in who.src + who.dst)
@@ -124,7 +134,8 @@ class Site:
         least_steps = max(lesson.habit_share * (self._last_step - self._first_step), lesson.habit_s / STEP_S)
         habits, spoiled = [], defaultdict(list)
         for (family, *_), episode in self._episodes.items():
-            if family in lesson.habitual and episode.last_step - episode.first_step >= least_steps:
+            recurs = episode.bouts >= HABIT_BOUTS and episode.last_step - episode.first_step >= least_steps
+            if family in lesson.habitual and (recurs or episode.active_steps >= least_steps):
                 habits += [Habit(*window, peak) for window, peak in episode.peaks.items()]
             else:
                 for place, half in episode.spoiled:

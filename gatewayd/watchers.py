@@ -64,8 +64,6 @@ class Watcher(ABC):
         self._pipeline = Pipeline(
             gateway, source.label, models[domain], baseline, source.hosts, timed, self._apprentice, suppressor, lesson
         )
-        if baseline and domain == "ip" and not baseline.network:
-            self._report("foreign_baseline", f"{source.baseline} knows no network, and is not used")
         self._reported: Counter[str] = Counter()
         self._suppressed_reported: Counter[str] = Counter()
         self._uplink_packets = 0  # left out since the last report

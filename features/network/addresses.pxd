@@ -17,6 +17,10 @@ cdef inline bint is_private(uint64_t* address) noexcept:
         return front & 0xFF == 10 or front & 0xC0FF == 0x4064 or front & 0xF0FF == 0x10AC or front in (0xFEA9, 0xA8C0)
     return address[0] & 0xFE == 0xFC or address[0] & 0xC0FF == 0x80FE
 
+cdef inline bint is_nearby(uint64_t* one, uint64_t* other) noexcept:
+    """In the same /16 or /64."""
+    return one[0] == other[0] and (one[0] != 0 or one[1] << 16 == other[1] << 16)
+
 cdef inline Key key_of(uint64_t* a, uint64_t* b, uint64_t tag) noexcept:
     """Either address may be NULL."""
     cdef Key key

@@ -28,7 +28,7 @@ class DeviceBaseline:
 
     def __post_init__(self) -> None:
         for address in (self.address, *self.peers):
-            ipaddress.ip_address(address)
+            ipaddress.ip_address(address.replace("%", "/"))  # a zone has no place in a packet
         sound = all(map(SERVICE.fullmatch, self.services)) and (not self.mac or MAC_ADDRESS.fullmatch(self.mac))
         numbers = (self.seconds, *self.peaks, *self.names)
         if not sound or len(self.peaks) != len(MEASURES) or not all(0 <= number < 2**53 for number in numbers):

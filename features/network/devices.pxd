@@ -13,8 +13,9 @@ cdef struct Device:
     int64_t first_step  # counted, like the next, in time watched
     int64_t last_step
     int64_t half
-    int64_t lookup_step  # when it last looked up a name that it is known to use
+    int64_t lookup_ns  # when it last looked up a name that it is known to use
     int64_t spoiled_half
+    int64_t seasoned  # it was learned for hours
     float counts[3][MEASURES]  # in this half period, and in the two before
     float limits[MEASURES]  # all zero while it is being learned
     float peaks[MEASURES]

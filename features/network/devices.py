@@ -14,6 +14,7 @@ import numpy as np
 from cython.cimports.capture.records import ARP, TCP, UDP, Packet
 from cython.cimports.features.counters import (
     BYTES,
+    DEEDS,
     DEVICE,
     EXCHANGES,
     FLOWS,
@@ -34,11 +35,13 @@ from cython.cimports.features.counters import (
     STRANGE_UPLOAD,
     STRANGERS,
     UPLOAD,
+    UPLOADS,
+    VISITORS,
     VISITS,
 )
 from cython.cimports.features.network.addresses import is_ipv4, is_private, key_of, mac_key
 from cython.cimports.features.network.devices import Device, DeviceArray, Measures, WordRows, Words
-from cython.cimports.features.network.flows import IS_ECHO, IS_GROUP, IS_STRAY, WAS_ANSWERED, Flow
+from cython.cimports.features.network.flows import EPHEMERAL_PORT, IS_ECHO, IS_GROUP, IS_STRAY, WAS_ANSWERED, Flow
 from cython.cimports.features.table import Entry, Key, Table
 from cython.cimports.features.windows import RowWriter, Windows
 from cython.cimports.libc.stdint import INT64_MAX, int64_t, uint32_t, uint64_t
@@ -48,15 +51,23 @@ from numpy.typing import NDArray
 from features.network.baseline import MAX_ACQUAINTANCES, MAX_DEVICES
 
 KNOWN = cython.declare(uint32_t, 0xFFFFFFFF)
-LOOKUP_STEPS = cython.declare(int64_t, 10)
+LOOKUP_NS = cython.declare(int64_t, 5_000_000_000)
 LONGEST_SILENCE_STEPS = cython.declare(int64_t, 7200)  # a longer one is no time watched
-EPHEMERAL_PORT = cython.declare(uint64_t, 32768)  # from here on, all are one service
+PROBE_BYTES = cython.declare(uint32_t, 1000)  # a host that has had no more is being scanned, not fed
+DNS_PORT = cython.declare(uint64_t, 53)
 
 
 def _device_layout() -> np.dtype[np.void]:
     device = cython.declare(Device[1])
     devices: DeviceArray = device
     return np.asarray(devices).dtype
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _window_of(measure: cython.int) -> uint64_t:
+    return VISITORS if measure == VISITS else UPLOADS if measure == STRANGE_UPLOAD else DEEDS
 
 
 @cython.cfunc
@@ -91,10 +102,13 @@ class Devices:
         self.devices = self.array = np.zeros(MAX_DEVICES, _device_layout())
         self.count = self.turned_away = self.last_step = self.watched_steps = 0
 
-    def introduce(self, address: Words, mac: uint64_t, limits: NDArray[np.float32], known: WordRows) -> None:
+    def introduce(
+        self, address: Words, mac: uint64_t, limits: NDArray[np.float32], seasoned: bool, known: WordRows
+    ) -> None:
         """A device from a baseline. Each row of `known` is an acquaintance's two words of address, and its tag."""
         device: cython.pointer[Device] = self.find(cython.address(address[0]), True)
         self.array["limits"][device - cython.address(self.devices[0])] = limits
+        device.seasoned = seasoned
         if mac:
             device.mac = mac
             station: Key = mac_key(mac, cython.NULL, 0)
@@ -188,7 +202,7 @@ class Devices:
             tag: uint64_t = cython.cast(uint64_t, NAME) << 56 | packet.gist >> 16
             name: cython.pointer[Entry] = self.meet(device, cython.NULL, tag, cython.address(news))
             known: cython.bint = not news if self.learning else name.worth == KNOWN
-            device.lookup_step = self.windows.step * known
+            device.lookup_ns = packet.time_ns * known
 
     def meet(
         self,
@@ -258,14 +272,19 @@ class Devices:
         strange_service: cython.bint = False
         calls: cython.bint = client and counts[REPLIES if side else PACKETS] > 0
         if calls and (not echo or self.learning) and (counts[FLOWS] or counts[EXCHANGES]):
-            tag: uint64_t = cython.cast(uint64_t, SERVICE) << 56 | protocol << 16 | min(port, EPHEMERAL_PORT)
+            tag: uint64_t = (
+                cython.cast(uint64_t, SERVICE) << 56 | protocol << 16 | min(port, cython.cast(uint64_t, EPHEMERAL_PORT))
+            )
             service: cython.pointer[Entry] = self.meet(device, cython.NULL, tag, cython.address(new_service))
             strange_service = new_service if self.learning else service.worth != KNOWN
-            if new_peer and not strange_service and self.windows.step - device.lookup_step <= LOOKUP_STEPS:
+            if new_peer and not strange_service and 0 < time_ns - device.lookup_ns <= LOOKUP_NS:
                 met.worth = met.worth if is_private(peer) else KNOWN
+            if port != DNS_PORT and not is_private(peer):
+                device.lookup_ns = 0  # a lookup vouches for the next call alone
         stranger: cython.bint = met.worth != KNOWN and not self.learning
         common: cython.bint = port in (HTTP_PORT, HTTPS_PORT) or flow.milestones & (IS_STRAY | IS_ECHO)
-        measures[STRANGE_UPLOAD] = sent * stranger
+        common |= not device.seasoned and not is_private(peer)  # a short baseline may have missed its cloud
+        measures[STRANGE_UPLOAD] = sent * (stranger and met.worth > PROBE_BYTES)
         measures[STRANGERS] = stranger and new_peer and calls
         measures[STRANGE_SERVICES] = strange_service and new_service and not self.learning
         measures[STRANGE_FLOWS] = counts[EXCHANGES] * (stranger and strange_service and protocol == TCP and not common)
@@ -274,23 +293,23 @@ class Devices:
         measures[SENT_PACKETS] = counts[PACKETS] * (not side and not flow.milestones & WAS_ANSWERED)
         measures[VISITS] = counts[FLOWS] * side * (stranger | self.learning)
 
-        beyond: cython.int = 0  # 1 for what it did, 2 for its visitors
+        beyond: cython.int = 0  # a bit for each window
         i: cython.int
         for i in range(MEASURES):
             device.counts[0][i] += added[i]
             if added[i] and device.counts[0][i] + device.counts[1][i] > device.limits[i] > 0:
-                beyond |= 2 if i == VISITS - STRANGE_UPLOAD else 1
+                beyond |= 1 << _window_of(STRANGE_UPLOAD + i)
         own: cython.pointer[uint64_t] = ends.a + 2 * side
-        for i in range(2):
+        for i in range(UPLOADS + 1):
             if beyond >> i & 1:
-                key: Key = key_of(cython.NULL if i else own, own if i else cython.NULL, i)
+                key: Key = key_of(cython.NULL, own, i) if i == VISITORS else key_of(own, cython.NULL, i)
                 self.windows.sample(self.windows.notice(cython.address(key), time_ns, port), peer)
 
     def read(self, key: cython.pointer[Key], gauges: cython.p_float) -> cython.void:
         """A measure is given only if it is beyond the device's limit."""
-        device: cython.pointer[Device] = self.find(key.a + 2 * key.tag, False)
+        device: cython.pointer[Device] = self.find(key.a + 2 * (key.tag == VISITORS), False)
         i: cython.int
         for i in range(MEASURES if device else 0):
             total: cython.float = device.counts[0][i] + device.counts[1][i]
-            if total > device.limits[i] > 0 and key.tag == (i == VISITS - STRANGE_UPLOAD):
+            if total > device.limits[i] > 0 and key.tag == _window_of(STRANGE_UPLOAD + i):
                 gauges[STRANGE_UPLOAD + i] = total

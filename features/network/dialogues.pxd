@@ -20,6 +20,7 @@ cdef struct Dialogue:  # of a client, a server and its port
     Count changes  # tries that were unlike the two before
     Count denials
     Count challenges
+    Count hasty_challenges
     Count exploits
     Count probes
     Misses pages
@@ -27,6 +28,10 @@ cdef struct Dialogue:  # of a client, a server and its port
     uint64_t sorts  # of probe
     uint64_t passwords[2]  # the gists of the last two tries
     uint64_t request  # the gist of the last
+    int64_t grant_step
+    uint32_t before_grant  # the guesses that led up to it
+    uint32_t request_size
+    bint resized  # it was for the same page as the one before, and of another size
     bint visible  # the last try showed its password
 
 

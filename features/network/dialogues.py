@@ -11,6 +11,8 @@ from cython.cimports.capture.records import (
     BANNER,
     CHALLENGE,
     DENIAL,
+    FIN,
+    FORM,
     GRANT,
     HIDDEN_TRY,
     INJECTION,
@@ -22,6 +24,7 @@ from cython.cimports.capture.records import (
     PROMPT,
     PUBLICATION,
     REQUEST,
+    RST,
     SUCCESS,
     TRY,
     Packet,
@@ -43,7 +46,9 @@ from cython.cimports.libc.math import logf
 from cython.cimports.libc.stdint import int64_t, uint32_t, uint64_t
 
 PAUSE_STEPS = cython.declare(int64_t, 300)  # after which failures are forgiven
-CHALLENGE_PAUSE_STEPS = cython.declare(int64_t, 40)  # shorter, since a poller whose token has expired gets 401 too
+HASTE_STEPS = cython.declare(int64_t, 16)  # a poller whose password is out of date gets 401 too, but more slowly
+FAILED_TRY = cython.declare(cython.int, -1)  # a message that is only inferred
+ROW_STEPS = cython.declare(int64_t, 10)  # within which a dialogue that is noticed gets its row
 NOTEWORTHY = cython.declare(uint32_t, 3)
 # SSH. The sizes are those that any cipher and MAC give.
 LONGEST_BANNER = cython.declare(uint32_t, 64)
@@ -89,6 +94,21 @@ def _different(misses: cython.pointer[Misses], step: int64_t) -> cython.float:
     return cython.cast(cython.float, min(estimate, _left(cython.address(misses.excess), step, PAUSE_STEPS)))
 
 
+@cython.cfunc
+@cython.exceptval(check=False)
+def _guesses(dialogue: cython.pointer[Dialogue], step: int64_t) -> uint32_t:
+    tries: uint32_t = _left(cython.address(dialogue.tries), step, PAUSE_STEPS)
+    varied: cython.bint = _left(cython.address(dialogue.changes), step, PAUSE_STEPS) >= min(
+        max(tries // 3, NOTEWORTHY), 100
+    )
+    if dialogue.visible and not varied:  # one stale password, again and again
+        return 0
+    denials: uint32_t = _left(cython.address(dialogue.denials), step, PAUSE_STEPS)
+    challenges: uint32_t = _left(cython.address(dialogue.challenges), step, PAUSE_STEPS)
+    hasty: uint32_t = _left(cython.address(dialogue.hasty_challenges), step, PAUSE_STEPS)
+    return max(denials, hasty, max(tries, challenges) * varied)
+
+
 @cython.final
 @cython.cclass
 class Dialogues:
@@ -103,8 +123,11 @@ class Dialogues:
             message = self.follow_ssh(packet, flow, from_server)
         elif message == PUBLICATION:
             message = GRANT if flow.milestones & AWAITS_LOGIN else NO_MESSAGE
-        elif message == TRY or (message == HIDDEN_TRY and not flow.milestones & WAS_GRANTED):
-            flow.milestones = flow.milestones & ~IS_LOGIN | AWAITS_LOGIN  # its tries count, and not its sessions
+        elif message in (TRY, HIDDEN_TRY) or (message == NO_MESSAGE and packet.detail & (FIN | RST)):
+            if flow.milestones & AWAITS_LOGIN:  # another try, or the end, shows that the last one failed
+                self.note(packet, FAILED_TRY, from_server)
+            flow.milestones &= ~(IS_LOGIN | AWAITS_LOGIN)  # its tries count, and not its sessions
+            flow.milestones |= AWAITS_LOGIN * (message != NO_MESSAGE)
         if message == GRANT:
             if flow.milestones & WAS_GRANTED:
                 return
@@ -154,17 +177,25 @@ class Dialogues:
             return
         weight: uint32_t = 0
         if message in (REQUEST, POLL):
-            dialogue.request = packet.gist
+            dialogue.resized = packet.gist == dialogue.request and packet.payload != dialogue.request_size
+            dialogue.request, dialogue.request_size = packet.gist, packet.payload
         elif message in (SUCCESS, GRANT):  # a form answers 200 to a wrong password too, so that clears no try
+            if message == GRANT:
+                dialogue.before_grant = _guesses(dialogue, step)
+                dialogue.grant_step = step
             dialogue.challenges.value //= 2
+            dialogue.hasty_challenges.value //= 2
             dialogue.pages.excess.value -= dialogue.pages.excess.value > 0
             dialogue.denials.value >>= message == GRANT
             dialogue.tries.value >>= message == GRANT
-        elif message in (TRY, HIDDEN_TRY):
+        elif message in (TRY, HIDDEN_TRY, FORM):
             if packet.gist not in (dialogue.passwords[0], dialogue.passwords[1]):
                 dialogue.passwords[0], dialogue.passwords[1] = packet.gist, dialogue.passwords[0]
                 _add(cython.address(dialogue.changes), step, PAUSE_STEPS)
             dialogue.visible = message == TRY
+            if message == FORM:  # nothing will show how it went
+                weight = _add(cython.address(dialogue.tries), step, PAUSE_STEPS)
+        elif message == FAILED_TRY:
             weight = _add(cython.address(dialogue.tries), step, PAUSE_STEPS)
         elif message == PROMPT:
             _add(cython.address(dialogue.changes), step, PAUSE_STEPS)
@@ -172,7 +203,10 @@ class Dialogues:
         elif message == DENIAL:
             weight = _add(cython.address(dialogue.denials), step, PAUSE_STEPS)
         elif message == CHALLENGE:
-            weight = _add(cython.address(dialogue.challenges), step, CHALLENGE_PAUSE_STEPS)
+            if dialogue.resized:  # as by a password of another length
+                _add(cython.address(dialogue.changes), step, PAUSE_STEPS)
+            _add(cython.address(dialogue.hasty_challenges), step, HASTE_STEPS)
+            weight = _add(cython.address(dialogue.challenges), step, PAUSE_STEPS)
         elif message == NO_SUCH_PAGE:
             weight = _miss(cython.address(dialogue.pages), dialogue.request, step)
         elif message == NO_SUCH_REGISTER:
@@ -190,12 +224,9 @@ class Dialogues:
         dialogue: cython.pointer[Dialogue] = cython.cast(cython.pointer[Dialogue], self.table.get(key[0], step))
         if not dialogue:
             return
-        tries: uint32_t = _left(cython.address(dialogue.tries), step, PAUSE_STEPS)
-        varied: cython.bint = dialogue.changes.value >= min(max(tries // 3, NOTEWORTHY), 100)
-        if varied or not dialogue.visible:  # else it is one stale password, again and again
-            denials: uint32_t = _left(cython.address(dialogue.denials), step, PAUSE_STEPS)
-            challenges: uint32_t = _left(cython.address(dialogue.challenges), step, CHALLENGE_PAUSE_STEPS)
-            gauges[GUESSES] = max(denials, challenges, tries * varied)
+        gauges[GUESSES] = max(
+            _guesses(dialogue, step), dialogue.before_grant * (step - dialogue.grant_step <= ROW_STEPS)
+        )
         gauges[PROBE_SORTS] = count_ones(dialogue.sorts)
         gauges[MISSING_PAGES] = _different(cython.address(dialogue.pages), step)
         gauges[MISSING_REGISTERS] = _different(cython.address(dialogue.registers), step)

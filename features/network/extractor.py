@@ -17,7 +17,6 @@ from cython.cimports.features.counters import (
     ANSWERED,
     ARP_PACKETS,
     BYTES,
-    CALLS,
     CLOSED_PORTS,
     COUNTERS,
     DESTINATION,
@@ -37,6 +36,7 @@ from cython.cimports.features.counters import (
     PEERS,
     PORT_FOCUS,
     PORTS,
+    PUBLICATIONS,
     REFLECTIONS,
     REFUSED,
     REPLIES,
@@ -49,8 +49,10 @@ from cython.cimports.features.counters import (
     TCP_PACKETS,
     UDP_PACKETS,
     V2X,
+    WEB_REQUESTS,
     WORMS,
 )
+from cython.cimports.features.network.addresses import is_nearby, is_private
 from cython.cimports.features.network.devices import Devices
 from cython.cimports.features.network.dialogues import Dialogues
 from cython.cimports.features.network.flows import (
@@ -86,7 +88,7 @@ TRACEROUTE_PORT = cython.declare(uint64_t, 33434)  # it takes the next port for 
 ANSWER_STEPS = cython.declare(int64_t, 20)
 ANSWER_NS = 200_000_000  # a burst is not judged before its answers can have come
 FLOW_NEWS = cython.declare(uint32_t, 25)  # a new flow is as much news as this many packets
-AMPLIFIED_BYTES = cython.declare(cython.float, 400)  # on average; any fewer are hardly worth reflecting
+AMPLIFIED_BYTES = cython.declare(cython.float, 200)  # on average; any fewer are hardly worth reflecting
 NEXT_DOOR = cython.declare(int64_t, 4)
 SLOW_SCAN_S = 1000  # the longest pause of a port scan that is still followed
 SLOW_SCAN_STEPS = cython.declare(int64_t, SLOW_SCAN_S * 10**9 // IP.step_ns)
@@ -96,8 +98,8 @@ CONTACT_STEP = cython.declare(cython.int, 0)  # of a pair
 VAIN_PORTS = cython.declare(cython.int, 1)  # of a pair: a bit for each, by a digest
 FIRST_VAIN_STEP = cython.declare(cython.int, 2)
 LAST_VAIN_STEP = cython.declare(cython.int, 3)
-LAST_PEER = cython.declare(cython.int, 0)  # of a source, as are the next two
-WORM_RUN = cython.declare(cython.int, 1)
+LAST_PEER = cython.declare(cython.int, 0)  # of a source or a destination
+WORM_RUN = cython.declare(cython.int, 1)  # of a source
 WORM_STEP = cython.declare(cython.int, 2)
 
 
@@ -123,7 +125,8 @@ def _count(flow: cython.pointer[Flow], counts: cython.pointer[cython.float]) -> 
     counts[SYNS] = flow.tally.syns
     counts[FRAGMENTS] = flow.tally.fragments
     counts[ROTE] = flow.tally.rote * (protocol != TCP or not flow.milestones & WAS_ANSWERED)
-    counts[CALLS] = flow.tally.calls
+    counts[PUBLICATIONS] = flow.tally.publications
+    counts[WEB_REQUESTS] = flow.tally.web_requests
     counts[TCP_PACKETS] = packets * (protocol == TCP)
     counts[UDP_PACKETS] = packets * (protocol == UDP)
     counts[ARP_PACKETS] = packets * (protocol == ARP)
@@ -161,10 +164,18 @@ def _make_keys(flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _is_reflected(flow: cython.pointer[Flow], source_port: uint64_t, counts: cython.p_float) -> cython.bint:
-    """From chargen, DNS, portmap, NTP, CLDAP or memcached."""
-    unasked: cython.bint = source_port in (19, 53, 111, 123, 389, 11211) and not flow.milestones & WAS_ANSWERED
-    return bool(unasked and counts[BYTES] >= AMPLIFIED_BYTES * counts[PACKETS] * (1 + (source_port == 53)))
+def _is_reflected(ends: cython.pointer[Key], counts: cython.p_float) -> cython.bint:
+    """For an unanswered UDP flow: whether it holds answers of a size, and from a service, that attackers abuse."""
+    port: uint64_t = ends.tag >> 16 & 0xFFFF
+    size: cython.float = AMPLIFIED_BYTES
+    if port in (137, 161, 520, 1900, 3283, 3702, 5353, 5683, 10001, 37810, 47808):  # at home on a local network
+        if is_private(ends.a) or is_nearby(ends.a, ends.b):
+            return False
+    elif port == 53:  # ordinary answers are sizeable too
+        size *= 4
+    elif port not in (19, 111, 123, 389, 11211):  # chargen, portmap, NTP, CLDAP, memcached
+        return False
+    return bool(counts[BYTES] >= size * counts[PACKETS])
 
 
 @cython.final
@@ -194,9 +205,11 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         self.stations = Stations(hosts)
         self.devices = Devices()
         # Rows come in this order, so that the likelier cause of what several windows show is known first.
-        windows = [self.stations.windows, self.dialogues.windows, self.own, self.pairs]
-        windows += [self.destinations, self.sources, self.devices.windows]
-        self.pairs.patience_ns = self.sources.patience_ns = self.destinations.patience_ns = ANSWER_NS
+        windows = [self.stations.windows, self.dialogues.windows, self.pairs, self.destinations]
+        windows += [self.own, self.sources, self.devices.windows]
+        self.own.patience_ns = self.pairs.patience_ns = self.sources.patience_ns = self.destinations.patience_ns = (
+            ANSWER_NS
+        )
         super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink, self))
 
     def overflows(self) -> dict[str, int]:
@@ -233,7 +246,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             if self.stations.claim(packet) and self.minds_devices():
                 self.devices.claim(packet)
         elif packet.message in (QUERY, ANSWER):
-            self.stations.look_up(packet, reply)
+            self.stations.look_up(packet)
             if packet.message == QUERY and self.minds_devices():
                 self.devices.look_up(packet)
         else:
@@ -256,7 +269,9 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             if kind == SOURCE and self.step - notes[WORM_STEP] < SLOW_STEPS:
                 gauges[WORMS] = notes[WORM_RUN]
             if kind == PAIR and notes[LAST_VAIN_STEP] - notes[FIRST_VAIN_STEP] >= SLOW_STEPS:
-                gauges[CLOSED_PORTS] = count_ones(notes[VAIN_PORTS]) * (self.step - notes[LAST_VAIN_STEP] < SLOW_STEPS)
+                gauges[CLOSED_PORTS] = count_ones(notes[VAIN_PORTS]) * (
+                    self.step - notes[LAST_VAIN_STEP] < ANSWER_STEPS
+                )
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -271,14 +286,18 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         linked: cython.bint = flow.milestones & IS_LINKED
         self.link(flow, keys)
         if opened or (not linked and flow.slots[PAIR] != NONE):
-            self.count_distinct(flow, keys, counts)
-        if flow.milestones != flow.counted and flow.slots[PAIR] != NONE:
+            self.count_distinct(flow, keys)
+        if flow.milestones != flow.counted and flow.slots[PAIR] != NONE and keys[FLOW].tag >> 32 in (TCP, UDP):
             self.note_outcome(flow, keys[FLOW].tag, counts)
         if _reached(flow, IS_WORM) and flow.slots[SOURCE] != NONE:
             notes: cython.pointer[int64_t] = self.sources.at(flow.slots[SOURCE]).notes
             notes[WORM_RUN] = 1 + notes[WORM_RUN] * (self.step - notes[WORM_STEP] < SLOW_STEPS)
             notes[WORM_STEP] = self.step
-        if keys[FLOW].tag >> 32 == UDP and _is_reflected(flow, keys[FLOW].tag >> 16 & 0xFFFF, counts):
+        if (
+            keys[FLOW].tag >> 32 == UDP
+            and not flow.milestones & (WAS_ANSWERED | IS_GROUP)
+            and _is_reflected(keys + FLOW, counts)
+        ):
             counts[REFLECTIONS] = counts[PACKETS]
         port: uint16_t = keys[FLOW].tag if keys[FLOW].tag >> 32 in (TCP, UDP) else 0
         self.credit(self.own, flow.slots[FLOW], flow, counts, port)
@@ -286,7 +305,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         self.credit(self.sources, flow.slots[SOURCE], flow, counts, port)
         self.credit(self.destinations, flow.slots[DESTINATION], flow, counts, port)
         if self.minds_devices():
-            self.devices.report(flow, keys + FLOW, counts, self.step_end_ns - max(flow.last_ns, 1))
+            self.devices.report(flow, keys + FLOW, counts, self.step_end_ns - max(flow.first_ns, 1))
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -294,9 +313,10 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         """Remembers the ports that a pair tries in vain, for as long as new ones keep coming."""
         notes: cython.pointer[int64_t] = self.pairs.at(flow.slots[PAIR]).notes
         bit: int64_t = cython.cast(uint64_t, 1) << (mixed(0, tag & 0xFFFF) & 63)
+        probing: cython.bint = not counts[BYTES] or tag & 0xFFFF < 1024  # streams with no reply use high ports
         if counts[ANSWERED]:
             notes[VAIN_PORTS] &= ~bit
-        elif (counts[FLOWS] * counts[SYNS] or counts[REFUSED]) and not flow.milestones & IS_ECHO:
+        elif (counts[FLOWS] * probing or counts[REFUSED]) and not flow.milestones & (IS_ECHO | IS_GROUP):
             if self.step - notes[LAST_VAIN_STEP] > SLOW_SCAN_STEPS or not notes[VAIN_PORTS]:
                 notes[VAIN_PORTS], notes[FIRST_VAIN_STEP] = 0, self.step
             if count_ones(notes[VAIN_PORTS]) > 40:  # so that a long scan goes on setting new bits
@@ -376,22 +396,13 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def count_distinct(
-        self, flow: cython.pointer[Flow], keys: cython.pointer[Key], counts: cython.p_float
-    ) -> cython.void:
+    def count_distinct(self, flow: cython.pointer[Flow], keys: cython.pointer[Key]) -> cython.void:
         """Count the peer and the port of a new flow, each once however often it is used."""
         peer_step: int64_t = 0
         if flow.slots[PAIR] != NONE:
             pair: cython.pointer[Window] = self.pairs.at(flow.slots[PAIR])
             peer_step = pair.notes[CONTACT_STEP] or self.turned_away_at(keys + PAIR)
             pair.notes[CONTACT_STEP] = self.step
-        if flow.slots[SOURCE] != NONE and self.step - peer_step > LONGEST_STEPS:
-            notes: cython.pointer[int64_t] = self.sources.at(flow.slots[SOURCE]).notes
-            peer: int64_t = keys[PAIR].b[0] >> 8 ^ keys[PAIR].b[1]  # the top byte is the address's last
-            if not (peer ^ notes[LAST_PEER]) << 8:
-                apart: int64_t = (peer >> 56) - (notes[LAST_PEER] >> 56)
-                counts[NEIGHBOURS] = counts[FLOWS] * (1 if -NEXT_DOOR <= apart <= NEXT_DOOR else 0.5)
-            notes[LAST_PEER] = peer
         self.count_peer(self.sources, flow.slots[SOURCE], flow, keys[PAIR].b, peer_step)
         self.count_peer(self.destinations, flow.slots[DESTINATION], flow, keys[PAIR].a, peer_step)
         if keys[FLOW].tag >> 32 != ARP:
@@ -438,6 +449,14 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         if slot == NONE:
             return
         hosts.count_once(slot, PEERS, peer_step)
+        if self.step - peer_step > LONGEST_STEPS:
+            notes: cython.pointer[int64_t] = hosts.at(slot).notes
+            address: int64_t = peer[0] >> 8 ^ peer[1]  # its top byte is the address's last
+            if not (address ^ notes[LAST_PEER]) << 8:
+                hosts.count_once(slot, NEIGHBOURS, 0)
+                if -NEXT_DOOR <= (address >> 56) - (notes[LAST_PEER] >> 56) <= NEXT_DOOR:
+                    hosts.count_once(slot, NEIGHBOURS, 0)
+            notes[LAST_PEER] = address
         if not flow.milestones & (GOT_DATA | IS_GROUP):  # a peer that is being served is no suspect
             hosts.sample(slot, peer)
 

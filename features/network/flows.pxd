@@ -6,6 +6,7 @@ from features.extractor cimport Extractor
 from features.table cimport Entry, Key, Table
 
 cdef enum:
+    EPHEMERAL_PORT = 32768  # and all above it
     LOOKAHEAD = 32  # packets whose table slots are fetched from memory together
 
 cdef enum:  # milestones: each happens to a flow at most once
@@ -31,7 +32,8 @@ cdef struct Tally:  # of the current step
     uint32_t syns
     uint32_t fragments
     uint32_t rote
-    uint32_t calls
+    uint16_t publications  # these two stop at their highest
+    uint16_t web_requests
 
 cdef struct Flow:  # 128 bytes. The key's ends are in sorted order; `flipped` says that b is the initiator.
     Entry entry
@@ -43,7 +45,7 @@ cdef struct Flow:  # 128 bytes. The key's ends are in sorted order; `flipped` sa
     uint16_t counted  # the milestones that the windows have heard of
     uint16_t trace  # of the initiator's last packet; dialogues.py has it for an SSH login
     uint8_t flipped
-    uint8_t stage  # of an SSH login
+    uint8_t stage  # of an SSH login; otherwise, whether the initiator's last datagram was rote
 
 
 cdef class FlowTracker(Extractor):

@@ -33,6 +33,7 @@ from cython.cimports.capture.records import (
 from cython.cimports.features.extractor import Extractor
 from cython.cimports.features.network.flows import (
     AWAITS_LOGIN,
+    EPHEMERAL_PORT,
     HAS_ENDED,
     IS_ECHO,
     IS_GROUP,
@@ -173,16 +174,20 @@ class FlowTracker(Extractor):  # type: ignore[misc]
         flow.tally.payload[reply] += packet.payload
         flow.tally.syns += (packet.protocol == TCP) & (packet.detail & (SYN | ACK) == SYN)
         flow.tally.fragments += packet.traits & FRAGMENT != 0
-        if not (flow.milestones & IS_SSH | packet.traits & SEQUEL):
+        if not flow.milestones & IS_SSH:
             change: uint32_t = flow.trace ^ packet.trace
-            flow.tally.rote += (change - 1 >= 0x3FFF) & (1 - reply)
-            flow.trace ^= change * (1 - reply)
+            judged: cython.bint = not (reply | packet.traits & SEQUEL)
+            flow.stage ^= (flow.stage ^ (change - 1 >= 0x3FFF)) * judged
+            flow.trace ^= change * judged
+            flow.tally.rote += flow.stage * (1 - reply)
         before: uint32_t = flow.milestones
         flow.milestones |= _milestones(flow, packet, reply)
         if opened or (flow.milestones ^ before) & WAS_ANSWERED:
             self.observe(packet)
         if packet.message or before & AWAITS_LOGIN:
-            flow.tally.calls += packet.message in (PUBLICATION, REQUEST) and not reply
+            if packet.message == PUBLICATION and not reply:
+                flow.tally.publications = min(flow.tally.publications + packet.gist, 0xFFFF)
+            flow.tally.web_requests += packet.message == REQUEST and not reply and flow.tally.web_requests < 0xFFFF
             flow.milestones |= IS_WORM * (packet.message == WORM)
             self.inspect(packet, flow, reply)
         return 0
@@ -197,10 +202,11 @@ class FlowTracker(Extractor):  # type: ignore[misc]
         self, flow: cython.pointer[Flow], packet: cython.pointer[Packet], flipped: cython.bint
     ) -> cython.void:
         flow.flipped = flipped
-        flow.counted = flow.first_ns = flow.last_ns = 0
+        flow.counted = flow.stage = flow.first_ns = flow.last_ns = 0
         flow.trace = packet.trace ^ 1
         flow.milestones = OPENED | (IS_GROUP if packet.traits & GROUP else 0)
         from_service: cython.bint = 0 < packet.src_port < 1024 <= packet.dst_port
+        from_service |= 0 < packet.src_port < EPHEMERAL_PORT <= packet.dst_port
         if packet.protocol == TCP:
             if packet.detail & RST or packet.detail & (SYN | ACK) == SYN | ACK:
                 flow.milestones |= IS_ECHO

@@ -38,6 +38,7 @@ LIMITS = {  # a factor on the learned peak, and what is allowed on top
     "sent_packets": (10, 30_000),
     "visits": (5, 30),
 }
+SEASONED_S = 6 * 3600
 SORT_SHIFT = 56
 
 Spoiled = Mapping[int, Sequence[int]]  # by a device's place, the half periods in which it was in an incident
@@ -58,7 +59,13 @@ def introduce(devices: Devices, network: NetworkBaseline) -> None:
         tags += [counters.NAME << SORT_SHIFT | name for name in one.names]
         known = [(*address_words(peer).tolist(), 0) for peer in one.peers] + [(0, 0, tag) for tag in tags]
         mac = int(address_words(one.mac)[1]) if one.mac else 0
-        devices.introduce(address_words(one.address), mac, limits_of(one), np.array(known, np.uint64).reshape(-1, 3))
+        devices.introduce(
+            address_words(one.address),
+            mac,
+            limits_of(one),
+            one.seconds >= SEASONED_S,
+            np.array(known, np.uint64).reshape(-1, 3),
+        )
 
 
 def harvest(devices: Devices, spoiled: Spoiled) -> NetworkBaseline:

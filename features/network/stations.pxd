@@ -10,6 +10,7 @@ cdef enum:
 
 cdef struct Holder:  # a MAC address that has stood for an IP address
     uint64_t mac
+    uint64_t claimed  # the MAC address that it named, which is mostly the same
     int64_t seen_step
     int64_t claim_step  # its first claim since it last fell silent; 0 if only its IP packets were seen
     int64_t unasked_step  # its last claim that answered no question
@@ -36,9 +37,10 @@ cdef struct Station:  # a MAC address, on one VLAN
     uint64_t contested  # the last address that it answered for while the holder did too
     int64_t contest_step
     int64_t offence_step
+    uint32_t contests
     uint32_t offences[3]  # the gauges from FORGED_CLAIMS on
 
-cdef struct Lookup:  # a DNS query, by its client, server, port and ID
+cdef struct Lookup:  # a DNS query, by its client, server, port and ID; or, under SERVER_TAG, all of them to one server
     Entry entry
     uint64_t answer  # the first one's gist
     uint64_t station  # and its sender
@@ -59,8 +61,10 @@ cdef class Stations:
     cdef bint claim(self, Packet* packet) noexcept
     cdef bint is_forged(self, Packet* packet, Holder* holder, Holder* rival, Station* station, bint asked) noexcept
     cdef void ask(self, Packet* packet) noexcept
+    cdef bint wins_unfairly(self, Packet* packet, Holder* holder, Holder* rival, Station* station) noexcept
     cdef bint is_heard(self, Packet* packet) noexcept
     cdef Station* station_of(self, uint64_t station) noexcept
-    cdef void look_up(self, Packet* packet, bint expected) noexcept
-    cdef void accuse(self, uint64_t sender, int offence, Packet* packet, bint on_link) noexcept
+    cdef void look_up(self, Packet* packet) noexcept
+    cdef void check_answer(self, Packet* packet, Lookup* lookup, Lookup* server) noexcept
+    cdef void accuse(self, uint64_t sender, int offence, Packet* packet, bint on_link, uint32_t least) noexcept
     cdef void read(self, Key* key, float* gauges) noexcept

@@ -32,12 +32,16 @@ from cython.cimports.libc.string import memcmp, memcpy, memset
 MEMORY_STEPS = cython.declare(int64_t, 4 * 7200)
 ANSWER_STEPS = cython.declare(int64_t, 10)  # a sleeping Wi-Fi device can take this long
 STREAK_STEPS = cython.declare(int64_t, 24)  # forgers repeat within 10 s; hosts refresh or keep alive after 20 s or more
+INSISTENT_STEPS = cython.declare(int64_t, 30)
+INSISTENT_GAP_STEPS = cython.declare(int64_t, 8)  # on average; a host defends a duplicate address once in 10 s
 LATELY_STEPS = cython.declare(int64_t, 120)
 LAPSE_STEPS = cython.declare(int64_t, 600)
 LOOKUP_STEPS = cython.declare(int64_t, 20)
 OBSERVATIONS = cython.declare(cython.int, 256)  # of IP packets, in a step
-UNASKED_TAG = cython.declare(uint64_t, 1 << 32)
+SERVER_TAG = cython.declare(uint64_t, 1 << 32)
 SLOW_ANSWERS = cython.declare(cython.int, 15)  # unmatched answers that are put down to loss or a busy server
+LARGE_ANSWER = cython.declare(uint32_t, 512)  # from here on, unmatched answers are a flood
+SUSPICIONS = cython.declare(uint32_t, 4)  # of a sign that has innocent causes too
 VLAN_MASK = cython.declare(uint64_t, 0xFFFF)
 
 
@@ -98,25 +102,30 @@ class Stations:
         step: int64_t = self.windows.step
         if packet.message == SOLICITATION:
             self.ask(packet)
-        if is_unspecified(packet.src) or not packet.gist:  # a probe for a free address
+        sender: uint64_t = packet.station & ~VLAN_MASK or packet.gist
+        if is_unspecified(packet.src) or not sender:  # a probe for a free address
             return False
         vlan: uint64_t = packet.station & VLAN_MASK
         binding: cython.pointer[Binding] = cython.cast(
             cython.pointer[Binding], self.bindings.get_or_add(key_of(packet.src, cython.NULL, vlan), step)
         )
         holders: cython.pointer[Holder] = binding.holders
-        place: cython.int = holders[0].mac != packet.gist
-        if holders[place].mac != packet.gist:  # of two before it, a forger or else the longer silent makes way
+        place: cython.int = holders[0].mac != sender
+        if holders[place].mac == holders[place].claimed == sender != packet.gist and not holders[place].pushes:
+            sender = packet.gist or sender  # a holder would not name another: the link header is forged too
+            place = holders[0].mac != sender
+        if holders[place].mac != sender:  # of two before it, a forger or else the longer silent makes way
             place = holders[1].convicted or (not holders[0].convicted and holders[1].seen_step < holders[0].seen_step)
             memset(holders + place, 0, cython.sizeof(Holder))
         holder: cython.pointer[Holder] = holders + place
         rival: cython.pointer[Holder] = holders + 1 - place
         if not holder.claim_step or step - holder.seen_step > LAPSE_STEPS:
             holder.claim_step, holder.convicted = step, False
-        holder.mac, holder.seen_step = packet.gist, step
+        holder.mac, holder.claimed, holder.seen_step = sender, packet.gist, step
+        if rival.claimed == holder.claimed != 0 and not (holder.convicted or rival.convicted):
+            memset(rival, 0, cython.sizeof(Holder))  # two routers that share a virtual address
 
-        sender: uint64_t = packet.station if packet.station >> 16 else packet.gist
-        station: cython.pointer[Station] = self.station_of(sender)
+        station: cython.pointer[Station] = self.station_of(sender | vlan)
         _use(station, packet.src, step)
         asked: cython.bint = (
             packet.message != SOLICITATION and step - self.questions[_question(packet.dst, packet.src)] <= ANSWER_STEPS
@@ -127,10 +136,10 @@ class Stations:
             holder.convicted = True
             if not memcmp(station.home, packet.src, 16):
                 memset(station.home, 0, 16)
-            self.accuse(sender, FORGED_CLAIMS, packet, True)
+            self.accuse(sender | vlan, FORGED_CLAIMS, packet, True, 1)
             return False
         undisputed: cython.bint = step - rival.seen_step > LATELY_STEPS and (asked or packet.message != CLAIM)
-        if undisputed and packet.gist == sender & ~VLAN_MASK and (is_ipv4(packet.src) or not is_ipv4(station.home)):
+        if undisputed and packet.gist == sender and (is_ipv4(packet.src) or not is_ipv4(station.home)):
             memcpy(station.home, packet.src, 16)
         return undisputed
 
@@ -146,13 +155,9 @@ class Stations:
         other_step: int64_t = station.uses[is_ipv4(packet.src)][1].step
         two_faced: cython.bint = other_step > holder.claim_step and step - other_step <= LAPSE_STEPS
         alive: cython.bint = rival.seen_step > holder.claim_step and step - rival.seen_step <= LAPSE_STEPS
-        if asked:  # one contest is a duplicate address, which IPv6 rules out by itself
-            if not alive or rival.claim_step > holder.claim_step:
-                return bool(holder.convicted)
-            again: cython.bint = 0 < step - station.contest_step <= LATELY_STEPS
-            again &= packet.protocol != ARP or station.contested != packet.src[1]
-            station.contested, station.contest_step = packet.src[1], step
-            return bool(again or holder.convicted)
+        if asked:
+            contest: cython.bint = alive and rival.claim_step <= holder.claim_step
+            return bool(holder.convicted or (contest and self.wins_unfairly(packet, holder, rival, station)))
         pushed: cython.bint = packet.message == CLAIM
         heard: cython.bint = pushed and self.is_heard(packet)
         repeated: cython.bint = holder.pushed and step - holder.unasked_step <= LAPSE_STEPS
@@ -165,13 +170,40 @@ class Stations:
         if holder.convicted:
             return True
         if not pushed:  # a failover announces itself a few times, after the holder has gone
-            lasting: cython.bint = holder.streak >= 6 and step - holder.streak_step >= LOOKUP_STEPS
-            announced: cython.bint = packet.message == ANNOUNCEMENT and packet.src[1] != packet.dst[1]
-            return lasting and rival.mac != 0 and ((alive and two_faced) or (announced and (alive or two_faced)))
+            streak_steps: int64_t = step - holder.streak_step
+            if holder.streak < 6 or streak_steps < LOOKUP_STEPS or not rival.mac:
+                return False
+            insistent: cython.bint = INSISTENT_STEPS <= streak_steps <= INSISTENT_GAP_STEPS * holder.streak
+            displaced: cython.bint = holder.claim_step - rival.seen_step <= LAPSE_STEPS
+            return (alive and two_faced) or (packet.message == ANNOUNCEMENT and insistent and displaced)
+        if rival.pushed and alive and not two_faced:  # a bond that spreads its clients over two ports
+            return False
         if holder.pushes >= 4 and (rival.mac or two_faced):
             return True
         has_own: cython.bint = step - other_step <= LATELY_STEPS
         return heard and ((rival.mac and two_faced) or (repeated and alive) or (holder.pushes >= 2 and has_own))
+
+    def wins_unfairly(
+        self,
+        packet: cython.pointer[Packet],
+        holder: cython.pointer[Holder],
+        rival: cython.pointer[Holder],
+        station: cython.pointer[Station],
+    ) -> cython.bint:
+        """For a newcomer that answers a question which the holder answers too, as a duplicate address would."""
+        step: int64_t = self.windows.step
+        other: cython.pointer[Use] = station.uses[is_ipv4(packet.src)] + 1
+        theirs: cython.pointer[Use] = self.station_of(rival.mac | packet.station & VLAN_MASK).uses[is_ipv4(packet.src)]
+        if other.step and other.address[1] in (theirs[0].address[1], theirs[1].address[1]):
+            return False  # one host with two ports, which both answer for all of its addresses
+        if step != station.contest_step:
+            station.contests = 1 + station.contests * (step - station.contest_step <= LATELY_STEPS)
+        elsewhere: cython.bint = station.contested != packet.src[1]
+        station.contested, station.contest_step = packet.src[1], step
+        two_faced: cython.bint = other.step > holder.claim_step
+        if packet.protocol != ARP:  # IPv6 rules out duplicates by itself
+            return bool(station.contests >= 2)
+        return bool((station.contests >= 3 and elsewhere) or (station.contests >= 6 and two_faced))
 
     def ask(self, packet: cython.pointer[Packet]) -> cython.void:
         """A forger has to ask for the address that it has just claimed, to pass on what it intercepts."""
@@ -194,7 +226,7 @@ class Stations:
             memcpy(push.src, packet.dst, 16)
             memcpy(push.dst, holder.told, 16)
             push.time_ns = holder.unasked_ns
-            self.accuse(packet.station, FORGED_CLAIMS, cython.address(push), True)
+            self.accuse(packet.station, FORGED_CLAIMS, cython.address(push), True, 1)
 
     def is_heard(self, packet: cython.pointer[Packet]) -> cython.bint:
         """Whether the tap sees the receiver's packets, and so would have seen its question."""
@@ -206,57 +238,67 @@ class Stations:
         key: Key = key_of(cython.NULL, cython.NULL, station)
         return cython.cast(cython.pointer[Station], self.stations.get_or_add(key, self.windows.step))
 
-    def look_up(self, packet: cython.pointer[Packet], expected: cython.bint) -> cython.void:
-        """Takes a DNS message. An answer is `expected` if the tap has seen a query on its flow."""
+    def look_up(self, packet: cython.pointer[Packet]) -> cython.void:
+        """Takes a DNS message. An answer is judged only if the tap has seen its client ask its server."""
         step: int64_t = self.windows.step
-        lookup: cython.pointer[Lookup]
-        if packet.message == QUERY:
-            key: Key = key_of(
-                packet.src, packet.dst, cython.cast(uint64_t, packet.src_port) << 16 | packet.gist & 0xFFFF
-            )
-            lookup = cython.cast(cython.pointer[Lookup], self.lookups.get_or_add(key, step))
+        answered: cython.bint = packet.message != QUERY
+        key: Key = key_of(packet.src + 2 * answered, packet.dst - 2 * answered, SERVER_TAG)
+        server: cython.p_void = self.lookups.get(key, step) if answered else self.lookups.get_or_add(key, step)
+        key.tag = cython.cast(uint64_t, packet.dst_port if answered else packet.src_port) << 16 | packet.gist & 0xFFFF
+        lookup: cython.pointer[Lookup] = cython.cast(
+            cython.pointer[Lookup], self.lookups.get(key, step) if answered else self.lookups.get_or_add(key, step)
+        )
+        if not answered:
             if lookup.queries_open <= 0:
                 lookup.queries_open = lookup.answer = 0
             lookup.queries_open += 1
             lookup.next_hop = packet.next_hop
-            return
-        if not expected:
-            return
-        key = key_of(packet.dst, packet.src, cython.cast(uint64_t, packet.dst_port) << 16 | packet.gist & 0xFFFF)
-        lookup = cython.cast(cython.pointer[Lookup], self.lookups.get(key, step))
-        key.tag = UNASKED_TAG
-        unasked: cython.pointer[Lookup] = cython.cast(
-            cython.pointer[Lookup], self.lookups.get(key, step) if lookup else self.lookups.get_or_add(key, step)
-        )
-        if unasked:  # each that matches makes up for one that did not
-            recent: cython.int = unasked.queries_open * (step - unasked.answer_step <= LOOKUP_STEPS)
-            unasked.queries_open, unasked.answer_step = max(recent + (-1 if lookup else 1), 0), step
+        elif server:
+            self.check_answer(packet, lookup, cython.cast(cython.pointer[Lookup], server))
+
+    def check_answer(
+        self, packet: cython.pointer[Packet], lookup: cython.pointer[Lookup], server: cython.pointer[Lookup]
+    ) -> cython.void:
+        """`server` counts the unmatched answers as `queries_open`, and has the station that it is asked through."""
+        step: int64_t = self.windows.step
+        unmatched: cython.int = server.queries_open * (step - server.answer_step <= LOOKUP_STEPS)
+        server.queries_open, server.answer_step = max(unmatched + (-1 if lookup else 1), 0), step
         if not lookup:
-            if unasked.queries_open > SLOW_ANSWERS:
-                self.accuse(packet.station, UNASKED_ANSWERS, packet, False)
+            if server.queries_open > SLOW_ANSWERS and packet.payload < LARGE_ANSWER:
+                self.accuse(packet.station, UNASKED_ANSWERS, packet, False, 1)
             return
         lookup.queries_open -= 1
+        if hop_digest(packet.station) == lookup.next_hop:
+            server.station = packet.station
         if not lookup.answer:
             lookup.answer, lookup.station, lookup.answer_step = packet.gist, packet.station, step
             lookup.entry.worth = 0
+            if server.station not in (0, packet.station) and hop_digest(server.station) == lookup.next_hop:
+                self.accuse(packet.station, RIVAL_ANSWERS, packet, True, SUSPICIONS)
         elif lookup.queries_open < 0 and packet.gist != lookup.answer and step - lookup.answer_step <= ANSWER_STEPS:
             won: cython.bint = hop_digest(lookup.station) != lookup.next_hop  # the first came from elsewhere
+            on_link: cython.bint = lookup.station != packet.station  # else the query may have been doubled on its way
             self.accuse(
-                lookup.station if won else packet.station, RIVAL_ANSWERS, packet, lookup.station != packet.station
+                lookup.station if won else packet.station, RIVAL_ANSWERS, packet, on_link, 1 if on_link else SUSPICIONS
             )
 
     def accuse(
-        self, sender: uint64_t, offence: cython.int, packet: cython.pointer[Packet], on_link: cython.bint
+        self,
+        sender: uint64_t,
+        offence: cython.int,
+        packet: cython.pointer[Packet],
+        on_link: cython.bint,
+        least: uint32_t,
     ) -> cython.void:
-        """A sender that is not known to be `on_link` may be only the router, so its own address is left out."""
+        """It takes `least` offences to get a row. A sender that may be only the router is not named by its address."""
         step: int64_t = self.windows.step
         station: cython.pointer[Station] = self.station_of(sender)
         if step - station.offence_step > LAPSE_STEPS:
             memset(station.offences, 0, cython.sizeof(station.offences))
         station.offence_step = step
         station.offences[offence - FORGED_CLAIMS] += 1
-        if not on_link and offence == RIVAL_ANSWERS and station.offences[offence - FORGED_CLAIMS] < 4:
-            return  # a query that was doubled on its way gets two answers too
+        if station.offences[offence - FORGED_CLAIMS] < least:
+            return
         key: Key = mac_key(sender & ~VLAN_MASK, station.home if on_link else cython.NULL, sender & VLAN_MASK)
         slot: cython.int = self.windows.notice(cython.address(key), packet.time_ns, packet.src_port)
         if packet.message != ANNOUNCEMENT:

@@ -66,7 +66,7 @@ def main(arguments: Namespace) -> bool:
 def _learn_network(recording: Recording, known: NetworkBaseline, models: Models, keep_all: bool) -> NetworkBaseline:
     lesson = FROM_FILES._replace(known=known)
     if keep_all:
-        lesson = lesson._replace(habitual=tuple(models.families()["ip"]), habit_share=0)
+        lesson = lesson._replace(habitual=tuple(models.families()["ip"]), habit_share=0, habit_s=0)
     pipeline, events = Pipeline("", "", models["ip"], lesson=lesson), []
     for batch in read_with_progress(recording):
         events += [event for event in pipeline.feed(batch) if event["state"] == "closed"]

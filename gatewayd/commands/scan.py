@@ -83,8 +83,6 @@ class _Scanner:
     def _replay(self, recording: Recording) -> Findings:
         found = Findings(str(recording.path), recording.domain, recording.timed)
         baseline = self._baseline and self._baseline.fitted_to(recording.first_buses)
-        if baseline and recording.domain == "ip" and not baseline.network:
-            log.warning("%s: is a packet capture, and the baseline knows no network", recording.path)
         origin = socket.gethostname(), found.name
         suppressor = Suppressor(self._rules, [found.name, recording.path.name, self._source or ""])
         bundle = self._models[recording.domain]

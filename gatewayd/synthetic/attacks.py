@@ -14,6 +14,7 @@ from gatewayd.synthetic.traffic import (
     ECHO_REQUEST,
     GIVEN,
     LATER_FRAGMENT,
+    MORE_FRAGMENTS,
     RANDOM,
     REPEATING,
     UNREACHABLE,
@@ -58,11 +59,13 @@ def port_scan(traffic: Traffic, stage: Stage, ports: int = 0, rate: float = 0) -
 def host_sweep(traffic: Traffic, stage: Stage) -> Episode:
     """Once through a range of addresses or, as a worm does, round and round a subnet."""
     rng = traffic.rng
-    rate, protocol = spread(rng, 0.2, 20_000), int(rng.choice([ARP, ARP, ICMP, TCP, TCP, UDP]))
+    rate, protocol = spread(rng, 0.09, 20_000), int(rng.choice([ARP, ARP, ICMP, TCP, TCP, UDP]))
     near = protocol == ARP or rng.random() < 0.6
     in_order = near and rng.random() < 0.6
     rate = rate if in_order else max(rate, 12 if protocol == ARP else 0.5 if near else 1)
-    times = traffic.arrivals(stage.start_s, min(spread(rng, 50 if in_order else 100 if near else 200, 8000) / rate, 900), rate)
+    times = traffic.arrivals(
+        stage.start_s, min(spread(rng, 50 if in_order else 100 if near else 200, 8000) / rate, 900), rate
+    )
     port = 1 if protocol == ICMP else traffic.ports(len(times))
     count = len(times) if rng.random() < 0.6 else round(spread(rng, 200, 500))
     targets = np.resize(neighbours(rng, count, in_order) if near else strangers(rng, count), len(times))
@@ -72,7 +75,7 @@ def host_sweep(traffic: Traffic, stage: Stage) -> Episode:
     for attempt in range(tries):
         ends = (stage.client, targets, port, 1 if protocol == ICMP else 23 + attempt * rng.integers(2) * near)
         traffic.requests(times + again_s * attempt, ends, protocol, alive, rng.choice([0, alive]), (size, size), flags)
-    return _label("Recon", "source", stage, times, 30 if in_order else 60 if near else 130, again_s * (tries - 1))
+    return _label("Recon", "source", stage, times, 20 if in_order else 60 if near else 130, again_s * (tries - 1))
 
 
 def password_guessing(traffic: Traffic, stage: Stage, rate: float = 0) -> Episode:
@@ -93,10 +96,11 @@ def password_guessing(traffic: Traffic, stage: Stage, rate: float = 0) -> Episod
 def flood(traffic: Traffic, stage: Stage) -> Episode:
     """From one host, with a new flow for every packet."""
     rng = traffic.rng
-    protocol = TCP if rng.random() < 0.7 else UDP
+    protocol = TCP if rng.random() < 0.55 else UDP
     times = _flood_times(traffic, stage, spread(rng, 120 if protocol == TCP else 600, 60_000))
     size = 0 if protocol == TCP else round(spread(rng, 1, 1400)) - 1
-    port = rng.integers(1, 65536, len(times)) if size > 200 and rng.random() < 0.5 else 80
+    size = int(rng.integers(200, 1473)) if size and rng.random() < 0.4 else size
+    port = rng.integers(1, 65536, len(times)) if size > 200 and rng.random() < 0.6 else 80
     answered, refused = [(0, 0), (0, 1), (rng.random(), 0)][rng.integers(3 if protocol == TCP else 2)]
     flags = int(rng.choice([SYN, SYN, SYN, ACK, RST])) if len(times) > 2000 else SYN
     ends = (*stage[:2], traffic.ports(len(times)), port)
@@ -108,28 +112,42 @@ def single_flow_flood(traffic: Traffic, stage: Stage) -> Episode:
     rng = traffic.rng
     protocol, detail, slowest, sizes = [
         (ICMP, ECHO_REQUEST, 300, (1, 1400)),
+        (ICMP, ECHO_REQUEST, 300, (500, 1472)),
         (ICMP, UNREACHABLE, 600, (1, 60)),
         (TCP, SYN, 200, (1, 1)),
         (TCP, int(rng.choice([ACK, ACK | PSH, RST, FIN | ACK])), 600, (1, rng.choice([1, 1400]))),
         (UDP, 0, 300, (1, 1)),
-        (UDP, 0, 1300, (2, 700)),
-        (UDP, 0, 7000, (700, 1472)),
+        (UDP, 0, 900, (2, 900)),
+        (UDP, 0, 900, (300, 900)),
+        (UDP, 0, 3300, (900, 1472)),
         (GRE, 0, 1000, (20, 1400)),
         (GEONET, 0, 220, (20, 900)),
-    ][rng.integers(9)]
-    times = _flood_times(traffic, stage, spread(rng, slowest, 2500 if protocol == GEONET else 200_000), 2 * slowest)
+    ][rng.integers(11)]
+    refused = rng.choice([0, 0, 0, 0.01, 1])
+    slowest = min(slowest, 800) if refused else slowest
+    fastest = 2500 if protocol == GEONET else rng.choice([4 * slowest, 200_000])
+    times = _flood_times(traffic, stage, spread(rng, slowest, fastest), 2 * slowest)
     ends, size = (*stage[:2], 4000, 4000), round(spread(rng, *sizes)) - 1
     manner = rng.choice([REPEATING, RANDOM]) if size > 3 or protocol == TCP else REPEATING
     if detail == UNREACHABLE or protocol in (GRE, GEONET):
         traffic.emit(times, ends, protocol, detail=detail, payload=28 + size, manner=manner)
-    elif protocol == UDP and rng.random() < 0.2:
-        traffic.emit(times, ends, UDP, payload=size + 8, fragment=LATER_FRAGMENT)
     else:
         answered = rng.choice([0, 1]) * (detail in (SYN, ECHO_REQUEST))
-        refused = rng.choice([0, 0, 0.01, 1]) * (not answered)
+        refused *= not answered
         traffic.requests(times, ends, protocol, answered, refused, (size, size), detail, manner=manner)
     label = _label("DoS", "flow", stage, times, slowest * 9 // 10)
     return replace(label, attackers=(mac_text(stage.client),), victims=()) if protocol == GEONET else label
+
+
+def fragment_flood(traffic: Traffic, stage: Stage) -> Episode:
+    """Whole datagrams in fragments, or only their tails."""
+    rng = traffic.rng
+    times = _flood_times(traffic, stage, spread(rng, 800, rng.choice([4000, 100_000])), 1600)
+    heads = np.arange(len(times)) % round(spread(rng, 2, 45)) < (rng.random() < 0.75)
+    fields: dict[str, Any] = {"payload": rng.integers(8, 1473), "manner": rng.choice([REPEATING, RANDOM])}
+    protocol, fragments = UDP if rng.random() < 0.7 else ICMP, np.where(heads, MORE_FRAGMENTS, LATER_FRAGMENT)
+    traffic.emit(times, (*stage[:2], 4000, 4000), protocol, detail=ECHO_REQUEST, fragment=fragments, **fields)
+    return _label("DoS", "flow", stage, times, 700)
 
 
 def connection_flood(traffic: Traffic, stage: Stage) -> Episode:
@@ -140,11 +158,20 @@ def connection_flood(traffic: Traffic, stage: Stage) -> Episode:
         turns = [(False, "get", round(spread(rng, 20, 500))), (True, "200", round(spread(rng, 20, 1400)))]
         traffic.talk(starts, stage[:2], 80, turns * int(rng.integers(2)))
         return _label("DoS", "pair", stage, starts, 150)
-    rate = spread(rng, 10, 5000)
-    starts = traffic.arrivals(stage.start_s, spread(rng, 130, 3000) / rate, rate)
+    rate, reply = spread(rng, 2, 5000), rng.choice([0, 0, 4])
+    fewest = 450 if reply else 130  # a pool of connections that are being served may be large too
+    starts = traffic.arrivals(stage.start_s, spread(rng, fewest, 3000) / rate, rate)
     rounds, think_s = int(rng.integers(2, 6)), rng.uniform(5, 15)
-    traffic.sessions(starts, stage[:2], 80, rounds, (spread(rng, 10, 200), rng.choice([0, 0, 4])), think_s, False)
-    return _label("DoS", "pair", stage, starts, 100)
+    if reply or rng.random() < 0.4:
+        traffic.sessions(starts, stage[:2], 80, rounds, (spread(rng, 10, 200), reply), think_s, False)
+    else:  # a request that never ends
+        ends = (*stage[:2], traffic.ports(len(starts)), 80)
+        ready = traffic.connect(starts, ends, spread(rng, 0.0002, 0.05))
+        for turn in range(rounds):
+            words = said("get", round(spread(rng, 20, 300))) if not turn else {"payload": 10}
+            traffic.emit(ready + turn * think_s, ends, TCP, detail=ACK | PSH, **words)
+            traffic.emit(ready + turn * think_s + 0.001, ends, TCP, True, detail=ACK)
+    return _label("DoS", "pair", stage, starts, fewest * 4 // 5)
 
 
 def distributed_flood(traffic: Traffic, stage: Stage, rate: float = 0) -> Episode:
@@ -164,7 +191,10 @@ def distributed_flood(traffic: Traffic, stage: Stage, rate: float = 0) -> Episod
         else _flood_times(traffic, stage, spread(rng, slowest, 200_000))
     )
     forged = rate or protocol == GEONET or rng.random() < 0.6
-    sources = strangers(rng, len(times) if forged else round(spread(rng, 30, 3000)))
+    local = not rate and protocol != GEONET and len(times) > 1200 * (times[-1] - times[0]) and rng.random() < 0.2
+    sources = (neighbours if local else strangers)(
+        rng, len(times) if forged and not local else round(spread(rng, 30, 3000))
+    )
     reflected = detail == SYN | ACK or (protocol == UDP and rng.random() < 0.5)
     ports = rng.integers(1024, 65536, len(times))
     ends = (
@@ -190,15 +220,25 @@ def request_flood(traffic: Traffic, stage: Stage) -> Episode:
     """HTTP requests or MQTT publications, on connections that stay open."""
     rng = traffic.rng
     web, clients = rng.random() < 0.5, round(spread(rng, 1, 300))
-    slowest = 250 if clients >= 16 else 400 if web else 4000
+    slowest = 180 if web else 250 if clients >= 16 else 900
     ports, port = traffic.ports(clients), 80 if web else 1883
     ready = traffic.connect(stage.start_s + rng.uniform(0, 0.1, clients), (*stage[:2], ports, port), 0.001)
-    times = _flood_times(traffic, stage._replace(start_s=ready.max()), spread(rng, slowest, 40_000), 2 * slowest)
+    times = _flood_times(traffic, stage._replace(start_s=ready.max()), spread(rng, slowest, 40_000), 4 * slowest)
     ends = (*stage[:2], rng.choice(ports, len(times)), port)
     traffic.emit(times, ends, TCP, detail=ACK, **said("get" if web else "publish", round(spread(rng, 20, 1400))))
     reply = said("200", round(spread(rng, 100, 1400))) if web else {"payload": int(rng.choice([0, 4]))}
     traffic.emit(traffic.some(times + 0.001, 1 if web else rng.uniform(0.2, 1)), ends, TCP, True, detail=ACK, **reply)
-    return replace(_label("DoS", "pair", stage, times, slowest * 9 // 10), start_s=stage.start_s)
+    return replace(_label("DoS", "pair", stage, times, 330 if web else slowest * 9 // 10), start_s=stage.start_s)
+
+
+def botnet_requests(traffic: Traffic, stage: Stage) -> Episode:
+    """An HTTP flood in which no one bot is fast."""
+    rng = traffic.rng
+    each = int(rng.choice([1, 1, 10]))
+    starts = _flood_times(traffic, stage, spread(rng, 450, 10_000) / each, 1000 // each)[: 10_000 // each]
+    bots = rng.choice(strangers(rng, round(spread(rng, 20, 3000))), len(starts))
+    end_s = traffic.talk(starts, (bots, stage.server), 80, [(False, "get", 300), (True, "200", 900)] * each)
+    return _label("DDoS", "destination", stage, starts, 400 // each, end_s - starts[-1])
 
 
 def amplification(traffic: Traffic, stage: Stage) -> Episode:
@@ -286,8 +326,18 @@ def dns_forgery(traffic: Traffic, stage: Stage) -> Episode:
     return Episode("Spoofing", "station", times[0], times[-1] + 1, (mac_text(stage.client),), (text(stage.server),))
 
 
-ATTACKS = (
-    *(port_scan, host_sweep, password_guessing, flood, single_flow_flood, single_flow_flood, connection_flood),
-    *(distributed_flood, request_flood, port_scan, host_sweep, distributed_flood),
+ATTACKS = (  # those with many variants come up more often
+    *(port_scan, host_sweep, flood, connection_flood, distributed_flood) * 2,
+    *(single_flow_flood,) * 4,
+    *(password_guessing, fragment_flood),
 )
-RULE_BREACHES = (amplification, login_guessing, web_attack, worm, arp_poisoning, dns_forgery)  # which fixed trees find
+RULE_BREACHES = (
+    request_flood,
+    botnet_requests,
+    amplification,
+    login_guessing,
+    web_attack,
+    worm,
+    arp_poisoning,
+    dns_forgery,
+)  # which fixed trees find

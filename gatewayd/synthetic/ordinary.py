@@ -18,6 +18,7 @@ from gatewayd.synthetic.traffic import (
     MORE_FRAGMENTS,
     RANDOM,
     REPEATING,
+    UNREACHABLE,
     Traffic,
     Turn,
     address,
@@ -90,16 +91,17 @@ def poll(traffic: Traffic, stage: Stage) -> None:
         ports = rng.choice(rng.integers(80, 9000, rng.integers(1, 9)), len(starts))
         traffic.sessions(starts, stage[:2], ports, int(rng.integers(1, 4)), sizes)
     else:
-        times = _times(traffic, stage, spread(rng, 0.05, 150), 2)
+        answered = rng.choice([0, 0.9, 1, 1])
+        times = _times(traffic, stage, spread(rng, 0.05, 1500 if answered else 150), 2)
         ends = (*stage[:2], traffic.ports(len(times)), rng.choice([53, 161, 5683]))
-        traffic.requests(times, ends, UDP, rng.choice([0, 0.9, 1, 1]), sizes=sizes)
+        traffic.requests(times, ends, UDP, answered, sizes=sizes)
 
 
 def hold(traffic: Traffic, stage: Stage) -> None:
     """A pool of long connections, as to a broker or a database."""
     rng = traffic.rng
-    starts = stage.start_s + rng.uniform(0, spread(rng, 0.01, 5), round(spread(rng, 1, 50)))
-    rounds = int(rng.integers(3, 40))
+    starts = stage.start_s + rng.uniform(0, spread(rng, 0.01, 5), round(spread(rng, 1, 300)))
+    rounds = int(rng.integers(3, 40 if len(starts) < 50 else 8))
     sizes = spread(rng, 2, 900), spread(rng, 2, 900)
     traffic.sessions(starts, stage[:2], 1883, rounds, sizes, stage.seconds / rounds, close=False)
 
@@ -127,18 +129,33 @@ def stream(traffic: Traffic, stage: Stage) -> None:
     """
     rng = traffic.rng
     large, manner = rng.random() < 0.5, rng.choice([COUNTING, COUNTING, COUNTING, REPEATING, RANDOM])
-    fastest = (60_000 if large else 12_000) if manner == COUNTING else (5000 if large else 1000)
+    fastest = (60_000 if large else 12_000) if manner == COUNTING else (2500 if large else 700)
     times = _times(traffic, stage, spread(rng, 100 if large else 20, fastest))
     target = stage.server if rng.random() < 0.7 else address("239.1.1.1")
     streams = rng.integers(0, rng.choice([1, 1, 2, 6]), len(times))
     fragments = np.where(np.arange(len(times)) % rng.integers(2, 20), LATER_FRAGMENT, MORE_FRAGMENTS)
-    size = rng.integers(800, 1472) if large else spread(rng, 8, 800)
+    size = rng.integers(900, 1472) if large else spread(rng, 8, 900)
     ends = (stage.client, target, 40000 + streams, 5004 + streams)
     if manner == COUNTING and rng.random() < 0.2:
         traffic.emit(times, ends, ESP, payload=size)
         traffic.emit(traffic.some(times, rng.choice([0, 0.5])), ends, ESP, True, payload=80)
     else:
-        traffic.emit(times, ends, UDP, payload=size, manner=manner, fragment=fragments * (large and rng.random() < 0.2))
+        traffic.emit(
+            times,
+            ends,
+            UDP,
+            payload=size,
+            manner=manner,
+            fragment=fragments * (large and manner == COUNTING and rng.random() < 0.3),
+        )
+        traffic.emit(
+            traffic.some(times[::100], manner == COUNTING and rng.random() < 0.2),
+            (*ends[:2], 40000, 5004),
+            ICMP,
+            True,
+            detail=UNREACHABLE,
+            payload=28,
+        )
 
 
 def retry(traffic: Traffic, stage: Stage) -> None:
@@ -146,9 +163,9 @@ def retry(traffic: Traffic, stage: Stage) -> None:
     rng = traffic.rng
     protocol = int(rng.choice([TCP, TCP, UDP, ARP, ICMP]))
     times = _times(traffic, stage, spread(rng, 0.05, 20))
-    pool = (neighbours if protocol == ARP else strangers)(
-        rng, round(spread(rng, 1, 20 if protocol == ARP else 100)) - 1
-    )
+    count = round(spread(rng, 1, 20 if protocol == ARP else 100))
+    near = count if protocol == ARP else min(round(count * rng.random()), 45)  # a cloud's servers share subnets
+    pool = np.append(neighbours(rng, near), strangers(rng, count - near))[1:]
     targets = rng.choice(np.append(stage.server, pool), len(times))
     ports = rng.choice(rng.choice([22, 53, 80, 123, 443, 1883, 8080, 8883], rng.integers(1, 9)), len(times))
     ends = (stage.client, targets, 1 if protocol == ICMP else traffic.ports(len(times)), ports)
@@ -265,10 +282,10 @@ def route(traffic: Traffic, stage: Stage) -> None:
 def outage(traffic: Traffic, stage: Stage) -> None:
     """Every device on the site keeps calling one server, which is down."""
     rng = traffic.rng
-    devices = neighbours(rng, round(spread(rng, 5, 250)))
-    times = _times(traffic, stage, min(len(devices) / spread(rng, 1, 30), 35))
+    devices = neighbours(rng, round(spread(rng, 5, 300)), rng.random() < 0.5)
+    times = _times(traffic, stage, len(devices) / spread(rng, 0.7, 30), 3)
     protocol, refused = TCP if rng.random() < 0.7 else UDP, float(rng.random() < 0.4)
-    ends = (rng.choice(devices, len(times)), stage.server, traffic.ports(len(times)), 8883 if protocol == TCP else 53)
+    ends = (np.resize(devices, len(times)), stage.server, traffic.ports(len(times)), 8883 if protocol == TCP else 53)
     for delay_s in (0, 1, 3)[: 1 if refused else rng.integers(1, 4)]:
         traffic.requests(times + delay_s, ends, protocol, 0, refused, (0 if protocol == TCP else 40, 0))
 
@@ -298,7 +315,7 @@ def publish(traffic: Traffic, stage: Stage) -> None:
     ready = traffic.connect(stage.start_s + rng.uniform(0, spread(rng, 0.01, 5), clients), ends, 0.001)
     traffic.emit(ready, ends, TCP, detail=ACK, word=ports, **said("connect"))
     traffic.emit(ready + 0.002, ends, TCP, True, detail=ACK, **said("accepted"))
-    times = _times(traffic, stage._replace(start_s=ready.max() + 0.01), spread(rng, 20, 2000 if few else 120), 2)
+    times = _times(traffic, stage._replace(start_s=ready.max() + 0.01), spread(rng, 20, 600 if few else 120), 2)
     ends = (*stage[:2], rng.choice(ports, len(times)), 1883)
     traffic.emit(times, ends, TCP, detail=ACK, **said("publish", round(spread(rng, 20, 1400))))
     traffic.emit(
@@ -307,15 +324,18 @@ def publish(traffic: Traffic, stage: Stage) -> None:
 
 
 def call(traffic: Traffic, stage: Stage) -> None:
-    """A web page of many parts or a busy client of an API, with the odd missing file, behind a digest login or not."""
+    """A web page of many parts, a busy client of an API or a crowd of them, behind a digest login or not."""
     rng = traffic.rng
-    rate = spread(rng, 1, 120)
+    crowd, burst = rng.random(2) < (0.3, 0.4)
+    rate = spread(rng, 1, 250 if crowd else 2000 if burst else 100)
     sizes = round(spread(rng, 60, 900)), round(spread(rng, 100, 1400))
     challenge = [(False, "get", sizes[0]), (True, "401", 300)] * (rng.random() < 0.3)
     turns = [*challenge, *[(False, "get", sizes[0]), (True, "200", sizes[1])] * 12, (False, "get", 0), (True, "404", 0)]
     connections = round(spread(rng, 1, 8))
-    starts = _times(traffic, stage, rate / 14, 40)
-    traffic.talk(starts, stage[:2], 80, turns, connections / rate)
+    starts = _times(traffic, stage, rate / 14, 40)[: 16 if burst and not crowd else None]
+    traffic.talk(
+        starts, (strangers(rng, len(starts)) if crowd else stage.client, stage.server), 80, turns, connections / rate
+    )
 
 
 def log_in(traffic: Traffic, stage: Stage) -> None:
@@ -373,6 +393,6 @@ def drive_by(traffic: Traffic, stage: Stage) -> None:
 Behaviour = Callable[[Traffic, Stage], None]
 LIGHT: tuple[Behaviour, ...] = (browse, poll, hold, announce, administer)
 BEHAVIOURS: tuple[Behaviour, ...] = (
-    *(*LIGHT, transfer, stream, stream, retry, serve, resume, reconnect, use_many_ports, monitor),
-    *(route, outage, swarm, publish, call, log_in, renumber, resolve, drive_by),
+    *(*LIGHT, transfer, stream, stream, retry, retry, serve, resume, reconnect, use_many_ports, monitor),
+    *(route, outage, swarm, publish, call, call, outage, log_in, renumber, resolve, drive_by),
 )

@@ -40,7 +40,7 @@ from runtime.model import Member, Model
 SEED = 1
 THRESHOLD = 0.9
 VETO = 0.5  # the threshold of a stack whose screen is that strict already
-IP_SCENES = 8400
+IP_SCENES = 10_000
 MIXES = 6  # of each recorded attack
 BASELINES_PER_VEHICLE = 24
 GENERATED_VEHICLES = 24
@@ -76,7 +76,7 @@ def fit(task: Task, schema: Schema, scenes: Sequence[Windows], progress: Progres
     data = Dataset("", names, tuple(values.T), rows, (BENIGN, task.family), True, domain=schema.domain)
     folds = (np.random.default_rng(SEED).random(len(scenes)) >= HELD_SHARE).astype(np.intp)[numbers]
     gate = Gate(names.index(task.floor[0]), float(task.floor[1]))
-    signs = np.array([task.signs[column.feature.name] for column in columns])
+    signs = np.array([task.sign_of(column) for column in columns])
 
     everything = Examples(data, folds)
     prepared = _unimputed(everything, everything.labelled)
@@ -95,15 +95,17 @@ def fit(task: Task, schema: Schema, scenes: Sequence[Windows], progress: Progres
 
 
 def fixed(schema: Schema, rule: Rule) -> Detector:
-    """A forest that says what the rule does. A kind of window that has rows without cause gets a gate as well."""
+    """A forest that says what the rule does. Where rows come without cause, a gate spares it most of them."""
+    wanted = rule.least | dict([rule.given] if rule.given else [])
     least = np.array(list(rule.least.values()))
     cases = np.tile(np.vstack([np.diag(least), np.diag(least - 1)]).astype(np.float32), (100, 1))
     part = Part(cases, (cases >= least).sum(axis=1, dtype=np.intp), np.ones(len(cases)))
     grown = learners.grow_lightgbm(part, None, 8, {"learning_rate": 1, "min_data_in_leaf": 1})
     member = Member("rule", np.arange(len(least), dtype=np.int32), grown.forest, grown.known)
     model = Model((member,), np.eye(2), np.zeros(2), np.ones(2), THRESHOLD, vote=True)
-    inputs = versioned(tuple(Input(name, 0.0) for name in rule.least), schema)
-    gate = Gate(0, float(least[0])) if rule.kind in ("pair", "source", "destination") else None
+    inputs = versioned(tuple(Input(name, 0.0) for name in wanted), schema)
+    busy = rule.kind in ("flow", "pair", "source", "destination")
+    gate = Gate(len(wanted) - 1, float(list(wanted.values())[-1])) if busy else None
     return Detector(rule.kind, (BENIGN, rule.family), inputs, model, gate=gate)
 
 

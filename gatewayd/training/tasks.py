@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from features.network.baseline import MEASURES
-from features.schema import Schema
+from features.schema import Column, Schema
 from gatewayd.tables.dataset import UNLABELLED, pasts
 from gatewayd.training.labelling import SceneRows, involved
 from runtime.cascade import entities
 
 ROWS_PER_SCENE = 120  # of each class, so that a long scene does not outweigh a short one
+ATTACK_ROWS = {"ip": 30, "can": ROWS_PER_SCENE}
+FIRST_ROWS = 4
 RECORDED_WEIGHT = 10  # a recorded scene gives this many times more benign rows
 SAMPLED_AGES = (0, 2, 5, 8, 12, 16, 20, 30, 50, 80, 200, 600)  # in steps
 LENGTH = 4  # of the network's sequences
@@ -27,7 +29,7 @@ LENGTH = 4  # of the network's sequences
 class Task:
     kind: str
     family: str
-    features: str  # names, each used at every scale
+    features: str  # names, each used at every scale, or of single columns
     floor: tuple[str, float]  # a window with less than this in the column is no example, and is never flagged
     unsure: frozenset[str] = field(default_factory=frozenset)  # families whose windows are no counter-example
     kin: frozenset[str] = field(default_factory=frozenset)  # families that it finds too; families.py tells them apart
@@ -40,7 +42,10 @@ class Task:
         return {word.lstrip("+-"): {"+": 1, "-": -1}.get(word[0], 0) for word in self.features.split()}
 
     def columns(self, schema: Schema) -> list[int]:
-        return [place for place, column in enumerate(schema.columns) if column.feature.name in self.signs]
+        return [place for place, column in enumerate(schema.columns) if self.sign_of(column) is not None]
+
+    def sign_of(self, column: Column) -> int | None:
+        return self.signs.get(column.name, self.signs.get(column.feature.name))
 
 
 FLOODS = frozenset({"DoS", "DDoS"})
@@ -51,7 +56,8 @@ TASKS = {
         Task(
             "flow",
             "DoS",
-            f"+packets +syns +rote_share +v2x replies_per_packet reply_size {SHAPE}",
+            "+packets_1s +syn_share_1s +rote_share_1s +v2x +refused_share_300s fragment_share_1s packet_size_1s "
+            "tcp_share_1s udp_share_1s replies_per_packet_1s",
             ("packets_1s", 100),
             FLOODS,
         ),
@@ -59,11 +65,10 @@ TASKS = {
             "pair",
             "DoS",
             f"+flows +syns ports_per_flow packets_per_flow -exchange_share -ended_share stray_share echo_share "
-            f"-reply_bytes_per_flow {SHAPE}",
-            ("flows_10s", 100),
+            f"-reply_bytes_per_flow answered_share replies_per_packet +web_requests {SHAPE}",
+            ("flows_300s", 100),
             FLOODS,
         ),
-        Task("pair", "DoS", "+calls +flows +reply_size", ("calls_1s", 100), FLOODS),
         Task(
             "pair",
             "Recon",
@@ -82,14 +87,14 @@ TASKS = {
             "Recon",
             "+peers peers_per_flow +nearness +port_focus -answered_share -exchange_share -echo_share "
             "-bytes_per_flow -packets_per_flow stray_share arp_share syn_share",
-            ("peers_300s", 30),
+            ("peers_300s", 20),
             kin=frozenset({"Mirai"}),
         ),
         Task(
             "destination",
             "DDoS",
             f"+peers +flows +syns -exchange_share packets_per_flow -reply_bytes_per_flow stray_share echo_share "
-            f"fragment_share -group_share v2x {SHAPE}",
+            f"fragment_share -group_share v2x -nearness peers_per_flow {SHAPE}",
             ("flows_1s", 20),
         ),
     ),
@@ -157,11 +162,12 @@ TASKS = {
 
 
 class Rule(NamedTuple):
-    """Where the evidence is a matter of protocol, there is nothing to learn: this much in any of these is an attack."""
+    """Where the evidence is one count, there is nothing to learn: this much in any of these is an attack."""
 
     kind: str
     family: str
     least: dict[str, int]
+    given: tuple[str, int] | None = None  # a column that must have this much as well
 
 
 RULES = {
@@ -169,6 +175,10 @@ RULES = {
         Rule("pair", "Recon", {"closed_ports": 16}),
         Rule("source", "Mirai", {"worms": 8}),
         Rule("destination", "DDoS", {"reflections_1s": 40}),
+        Rule("pair", "DoS", {"web_requests_10s": 350}, given=("web_requests_1s", 150)),  # more than one web page
+        Rule("pair", "DoS", {"publications_1s": 800}),
+        Rule("pair", "DoS", {"publications_1s": 220}, given=("flows_300s", 12)),
+        Rule("destination", "DDoS", {"web_requests_1s": 400}, given=("peers_300s", 10)),
         Rule("dialogue", "BruteForce", {"guesses": 9}),
         Rule("dialogue", "Recon", {"probe_sorts": 3, "missing_registers": 30}),
         Rule("dialogue", "Web", {"exploits": 1, "missing_pages": 40}),
@@ -221,7 +231,9 @@ def windows(task: Task, schema: Schema, scene: SceneRows, rng: np.random.Generat
     labels = np.full(len(ours), UNLABELLED)
     benign_rows = ROWS_PER_SCENE * (RECORDED_WEIGHT if scene.recorded else 1)
     labels[_busiest_and_some(np.flatnonzero(candidates & ~unsure), evidence, benign_rows, rng)] = 0
-    labels[rng.permutation(np.flatnonzero(candidates & attack))[:ROWS_PER_SCENE]] = 1
+    labels[rng.permutation(np.flatnonzero(candidates & attack))[: ATTACK_ROWS[schema.domain]]] = 1
+    if schema.domain == "ip":  # an attack has to be told from its first rows
+        labels[np.flatnonzero(candidates & attack)[:FIRST_ROWS]] = 1
 
     kept, gated = labels != UNLABELLED, np.flatnonzero(ours & (evidence >= task.floor[1]))
     whose, times_s = np.zeros(len(ours), np.intp), subjects["time_ns"] / 1e9
