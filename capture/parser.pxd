@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 
 from capture.payloads cimport Excerpt
-from capture.records cimport Bytes, Packet, Packets
+from capture.records cimport BATCH_RECORDS, Bytes, Packet, Packets
 from capture.sightings cimport Sightings
 
 cdef enum:
@@ -56,6 +56,7 @@ cdef class PacketParser:
     cdef Packet* packet
     cdef Sightings sightings
     cdef Excerpt excerpt
+    cdef uint64_t serials[BATCH_RECORDS]
     cdef uint64_t serial  # the IP header's identifier and fragment offset, then more that tells packets apart
     cdef uint16_t vlan  # for a source that gets the tag apart from the packet
     cdef int depth
@@ -71,7 +72,7 @@ cdef class PacketParser:
     @cython.final
     cdef inline int copy_address(self, void* target, Py_ssize_t at) except -1
     @cython.final
-    cdef int number_by_content(self, Py_ssize_t at, Py_ssize_t size) except -1
+    cdef inline int number_by_content(self, Py_ssize_t at, Py_ssize_t size) except -1
     @cython.final
     cdef int take_excerpt(self, Py_ssize_t at) except -1
     @cython.final

@@ -112,8 +112,9 @@ def _mapped(word: uint64_t) -> uint64_t:
 
 @cython.cclass
 class PacketParser:
-    if TYPE_CHECKING:  # the buffer of the .pxd file
+    if TYPE_CHECKING:  # the buffers of the .pxd file
         excerpt: Any
+        serials: Any
 
     def __init__(self) -> None:
         self.records = self.skipped = 0
@@ -128,7 +129,8 @@ class PacketParser:
 
     def take(self) -> NDArray[np.void]:
         """The packets parsed since the last call. The next packets overwrite them."""
-        count, self.count = self.count, 0
+        count = self.sightings.drop_copies(cython.address(self.slots[0]), self.serials, self.count)
+        self.copies, self.count = self.copies + self.count - count, 0
         return self.batch[:count]
 
     def add(self, data: Bytes, link: cython.int, time_ns: int64_t) -> bool:
@@ -154,10 +156,8 @@ class PacketParser:
         outcome: Outcome = self.parse_link(start, link) if time_ns >= 0 else MALFORMED
         self.records += 1
         if outcome == PARSED:
-            if self.sightings.is_copy(self.packet, self.serial):
-                self.copies += 1
-            else:
-                self.count += 1
+            self.serials[self.count] = self.serial
+            self.count += 1
         elif outcome == NOT_IP:
             self.passed_over += 1
             self.last_link = link

@@ -115,8 +115,10 @@ class _FileDecoder(PacketParser):  # type: ignore[misc]
         self.bus_names = self.frames.bus_names if can else []
 
     def take(self) -> NDArray[np.void]:
-        packets: NDArray[np.void] = PacketParser.take(self)
-        return packets if self.frames is None else self.frames.take()
+        if self.frames is not None:
+            self.count = 0
+        records: NDArray[np.void] = PacketParser.take(self) if self.frames is None else self.frames.take()
+        return records
 
     def finish(self, rest: bytes, offset: int) -> Iterable[NDArray[np.void]]:
         self.cut = f"byte {offset:,}" if rest else ""

@@ -27,6 +27,7 @@ cdef class Sightings:
     cdef int64_t novelty_ns
     cdef uint64_t novelty  # a digest of the last
 
-    cdef bint is_copy(self, Packet* packet, uint64_t serial) noexcept
+    cdef int drop_copies(self, Packet* packets, uint64_t* serials, int count) noexcept
+    cdef inline bint is_copy(self, Packet* packet, uint64_t serial) noexcept
     cdef void join_fragment(self, Packet* packet, uint32_t identifier, bint first) noexcept
     cdef bint is_stuffing(self, Packet* inner, uint64_t serial) noexcept

@@ -20,8 +20,11 @@ STUFFING_PAUSE_NS = cython.declare(int64_t, 20_000_000)
 @cython.inline
 @cython.exceptval(check=False)
 def _hosts(packet: cython.pointer[Packet]) -> uint64_t:
-    digest: uint64_t = mixed(mixed(0, packet.src[1]), packet.dst[1])
-    return mixed(mixed(digest, packet.src[0]), packet.dst[0]) if packet.src[0] | packet.dst[0] else digest
+    if not packet.src[0] | packet.dst[0]:  # two IPv4 addresses fit in one word
+        return cython.cast(uint64_t, mixed(packet.src[1], packet.dst[1] >> 32))
+    return cython.cast(
+        uint64_t, mixed(mixed(mixed(mixed(0, packet.src[1]), packet.dst[1]), packet.src[0]), packet.dst[0])
+    )
 
 
 @cython.final
@@ -35,9 +38,22 @@ class Sightings:
     def __init__(self) -> None:
         self.novelties = self.novelty_ns = self.novelty = 0
 
+    def drop_copies(
+        self, packets: cython.pointer[Packet], serials: cython.pointer[uint64_t], count: cython.int
+    ) -> cython.int:
+        """Returns how many are left. In a loop of its own, the processor works on several digests at once."""
+        kept: cython.int = 0
+        i: cython.int
+        for i in range(count):
+            if not self.is_copy(packets + i, serials[i]):
+                if kept != i:
+                    packets[kept] = packets[i]
+                kept += 1
+        return kept
+
     def is_copy(self, packet: cython.pointer[Packet], serial: uint64_t) -> cython.bint:
         """A router, a bridge or a mirror port shows a packet again, with another link header and time to live."""
-        rest: uint64_t = packet.payload  # field by field: one wide read would wait for the parser's narrow writes
+        rest: uint64_t = packet.payload
         rest = (rest << 16 | packet.src_port) << 16 | packet.dst_port
         digest: uint64_t = mixed(_hosts(packet), packet.protocol << 8 | packet.detail)
         digest = mixed(digest, mixed(mixed(packet.gist, serial), rest))
@@ -65,7 +81,7 @@ class Sightings:
 
     def is_stuffing(self, inner: cython.pointer[Packet], serial: uint64_t) -> cython.bint:
         """A GRE flood only poses as a tunnel: it holds a rush of large datagrams, each between other addresses."""
-        digest: uint64_t = _hosts(inner)
+        digest: uint64_t = mixed(_hosts(inner), 0)
         if mixed(digest, serial) == self.novelty:  # a copy shares the fate of its original
             return bool(self.novelties > STUFFING_RUN)
         known: cython.pointer[uint32_t] = self.tunnelled + digest % RECENT_DATAGRAMS

@@ -27,7 +27,7 @@ cdef struct Window:
     Span run  # marked since the last pause
     Span burst  # marked in the last step that had any
     int64_t last_ns
-    int64_t marked_step
+    uint32_t marked_step  # its low half, so that the buckets begin at a cache line
     uint32_t fresh  # marked since the last row
     uint32_t port_lead  # by how many of those records `port` is ahead of all others together
     uint16_t port
@@ -52,6 +52,15 @@ cdef struct Subject:  # whose row this is
     uint8_t kind
     uint8_t samples
     uint64_t sample[SAMPLES][2]
+
+cdef struct Tidings:  # what goes with some counts
+    int64_t first_ns  # of the marked records
+    int64_t last_ns
+    uint32_t records
+    uint32_t marked
+    uint32_t news
+    uint16_t port
+    bint notable
 
 ctypedef float* Floats
 ctypedef float Counts[COUNTERS]
@@ -98,7 +107,8 @@ cdef class Windows:
     cdef void count_once(self, int slot, int counter, int64_t previous_step) noexcept
     cdef float this_step(self, int slot, int counter) noexcept
     cdef void mark(self, int slot, int64_t first_ns, int64_t last_ns, uint32_t count) noexcept
-    cdef void vote(self, int slot, uint16_t port, uint32_t count) noexcept
+    cdef void credit(self, int slot, float* counts, Tidings* tidings) noexcept
+    cdef inline void vote(self, int slot, uint16_t port, uint32_t count) noexcept
     cdef int notice(self, Key* key, int64_t time_ns, uint16_t port) noexcept
     cdef void sample(self, int slot, uint64_t* value) noexcept
     cdef void schedule(self, int slot, uint32_t news, bint notable) noexcept

@@ -37,6 +37,7 @@ from cython.cimports.features.windows import (
     Subject,
     Subjects,
     Sums,
+    Tidings,
     Window,
 )
 from cython.cimports.libc.math import NAN
@@ -190,6 +191,7 @@ class Windows:
         window: cython.pointer[Window] = self.at(slot)
         head: cython.p_char = cython.cast(cython.p_char, self.table.assign(slot, key, self.step) + 1)
         memset(head, 0, cython.cast(cython.p_char, window.common) - head)
+        window.marked_step = self.step - 2 * PAUSE_STEPS
         memset(window.notes, 0, cython.sizeof(window.notes))
 
     def find_or_open(self, key: cython.pointer[Key], hint: cython.int) -> cython.int:
@@ -249,11 +251,12 @@ class Windows:
     def mark(self, slot: cython.int, first_ns: int64_t, last_ns: int64_t, count: uint32_t) -> cython.void:
         """Note records that an incident would count as its own."""
         window: cython.pointer[Window] = self.at(slot)
-        if window.marked_step != self.step:
+        pause: uint32_t = self.step - window.marked_step
+        if pause:
             window.burst.first_ns = first_ns
             window.burst.count = 0
             window.last_ns = last_ns
-            if self.step - window.marked_step > PAUSE_STEPS:
+            if pause > PAUSE_STEPS:
                 window.run = window.burst
             window.marked_step = self.step
         window.burst.first_ns = min(window.burst.first_ns, first_ns)
@@ -263,13 +266,21 @@ class Windows:
         window.run.count += count
         window.fresh += count
 
+    def credit(self, slot: cython.int, counts: Floats, tidings: cython.pointer[Tidings]) -> cython.void:
+        """The usual steps in one call, since calls between modules are not inlined."""
+        if slot != NONE:
+            self.add(slot, counts, tidings.records)
+            if tidings.marked:
+                self.mark(slot, tidings.first_ns, tidings.last_ns, tidings.marked)
+                self.vote(slot, tidings.port, tidings.marked)
+            self.schedule(slot, tidings.news, tidings.notable)
+
     def vote(self, slot: cython.int, port: uint16_t, count: uint32_t) -> cython.void:
-        """Say where the records just marked went. This is Boyer and Moore's majority vote."""
+        """Say where the records just marked went. This is Boyer and Moore's majority vote, with no branch."""
         window: cython.pointer[Window] = self.at(slot)
-        lead: int64_t = cython.cast(int64_t, window.port_lead) + count * cython.cast(
-            int64_t, 2 * (port == window.port) - 1
-        )
-        window.port = port if lead < 0 else window.port
+        lead: int64_t = count
+        lead = window.port_lead + lead * (2 * (port == window.port) - 1)
+        window.port ^= (window.port ^ port) * (lead < 0)
         window.port_lead = max(lead, -lead)
 
     def notice(self, key: cython.pointer[Key], time_ns: int64_t, port: uint16_t) -> cython.int:

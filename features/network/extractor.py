@@ -52,7 +52,7 @@ from cython.cimports.features.counters import (
     WEB_REQUESTS,
     WORMS,
 )
-from cython.cimports.features.network.addresses import is_nearby, is_private
+from cython.cimports.features.network.addresses import is_nearby, is_private, is_unspecified
 from cython.cimports.features.network.devices import Devices
 from cython.cimports.features.network.dialogues import Dialogues
 from cython.cimports.features.network.flows import (
@@ -74,15 +74,15 @@ from cython.cimports.features.network.flows import (
 )
 from cython.cimports.features.network.stations import Stations
 from cython.cimports.features.table import NONE, Entry, Key, Table
-from cython.cimports.features.windows import LONGEST_STEPS, Counts, RowWriter, Window, Windows
-from cython.cimports.libc.stdint import int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from cython.cimports.features.windows import LONGEST_STEPS, Counts, RowWriter, Tidings, Window, Windows
+from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
 from cython.cimports.libc.string import memcpy, memset
 
 from features.extractor import Sink
 from features.schema import IP
 
 DEFAULT_HOSTS = 4096
-CROWD = cython.declare(cython.float, 64)
+CROWD = cython.declare(cython.float, 24)
 BUSY_PACKETS = cython.declare(uint32_t, 100)  # in one step
 TRACEROUTE_PORT = cython.declare(uint64_t, 33434)  # it takes the next port for each probe; they count as one
 ANSWER_STEPS = cython.declare(int64_t, 20)
@@ -285,6 +285,8 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         _count(flow, counts)
         linked: cython.bint = flow.milestones & IS_LINKED
         self.link(flow, keys)
+        if is_unspecified(keys[SOURCE].a):  # every host that has no address yet
+            flow.slots[SOURCE] = NONE
         if opened or (not linked and flow.slots[PAIR] != NONE):
             self.count_distinct(flow, keys)
         if flow.milestones != flow.counted and flow.slots[PAIR] != NONE and keys[FLOW].tag >> 32 in (TCP, UDP):
@@ -299,11 +301,15 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             and _is_reflected(keys + FLOW, counts)
         ):
             counts[REFLECTIONS] = counts[PACKETS]
-        port: uint16_t = keys[FLOW].tag if keys[FLOW].tag >> 32 in (TCP, UDP) else 0
-        self.credit(self.own, flow.slots[FLOW], flow, counts, port)
-        self.credit(self.pairs, flow.slots[PAIR], flow, counts, port)
-        self.credit(self.sources, flow.slots[SOURCE], flow, counts, port)
-        self.credit(self.destinations, flow.slots[DESTINATION], flow, counts, port)
+        tidings = cython.declare(Tidings)
+        tidings.first_ns, tidings.last_ns = self.step_end_ns - flow.first_ns, self.step_end_ns - flow.last_ns
+        tidings.marked, tidings.records = flow.tally.packets[0], flow.tally.packets[0] + flow.tally.packets[1]
+        tidings.news, tidings.notable = tidings.marked + FLOW_NEWS * opened, opened or counts[LOGINS] > 0
+        tidings.port = keys[FLOW].tag if keys[FLOW].tag >> 32 in (TCP, UDP) else 0
+        self.own.credit(flow.slots[FLOW], counts, cython.address(tidings))
+        self.pairs.credit(flow.slots[PAIR], counts, cython.address(tidings))
+        self.sources.credit(flow.slots[SOURCE], counts, cython.address(tidings))
+        self.destinations.credit(flow.slots[DESTINATION], counts, cython.address(tidings))
         if self.minds_devices():
             self.devices.report(flow, keys + FLOW, counts, self.step_end_ns - max(flow.first_ns, 1))
 
@@ -459,19 +465,3 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             notes[LAST_PEER] = address
         if not flow.milestones & (GOT_DATA | IS_GROUP):  # a peer that is being served is no suspect
             hosts.sample(slot, peer)
-
-    @cython.cfunc
-    @cython.inline
-    @cython.exceptval(check=False)
-    def credit(
-        self, windows: Windows, slot: cython.int, flow: cython.pointer[Flow], counts: cython.p_float, port: uint16_t
-    ) -> cython.void:
-        if slot == NONE:
-            return
-        packets: uint32_t = flow.tally.packets[0]
-        opened: cython.bint = not flow.counted
-        windows.add(slot, counts, packets + flow.tally.packets[1])
-        if packets:
-            windows.mark(slot, self.step_end_ns - flow.first_ns, self.step_end_ns - flow.last_ns, packets)
-            windows.vote(slot, port, packets)
-        windows.schedule(slot, packets + FLOW_NEWS * opened, opened or counts[LOGINS] > 0)

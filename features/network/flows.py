@@ -186,7 +186,7 @@ class FlowTracker(Extractor):  # type: ignore[misc]
             self.observe(packet)
         if packet.message or before & AWAITS_LOGIN:
             if packet.message == PUBLICATION and not reply:
-                flow.tally.publications = min(flow.tally.publications + packet.gist, 0xFFFF)
+                flow.tally.publications = min(flow.tally.publications + cython.cast(cython.int, packet.gist), 0xFFFF)
             flow.tally.web_requests += packet.message == REQUEST and not reply and flow.tally.web_requests < 0xFFFF
             flow.milestones |= IS_WORM * (packet.message == WORM)
             self.inspect(packet, flow, reply)

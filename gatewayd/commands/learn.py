@@ -32,15 +32,16 @@ def main(arguments: Namespace) -> bool:
     learners = defaultdict(
         lambda: BusLearner(dbc=dbc), {name: BusLearner(bus, dbc) for name, bus in before.buses.items()}
     )
-    domains = set()
+    domains, flagged = set(), []
     with replacing(arguments.output, [*arguments.files, arguments.dbc]) as draft:
         for path in arguments.files:
             with Recording(path) as recording:
                 domains.add(recording.domain)
                 if recording.domain == "ip":
-                    network = _learn_network(recording, network or NetworkBaseline(), models, arguments.keep_all)
+                    network, lines = _learn_network(recording, network or NetworkBaseline(), models, arguments.keep_all)
                 else:
-                    _learn_vehicle(recording, learners, models, arguments.keep_all)
+                    lines = _learn_vehicle(recording, learners, models, arguments.keep_all)
+                flagged += lines
         buses = {name: learner.baseline() for name, learner in learners.items()}
         baseline = Baseline({name: bus for name, bus in buses.items() if bus.seconds >= SHORTEST_S}, network)
         files = ", ".join(map(str, arguments.files))
@@ -57,13 +58,17 @@ def main(arguments: Namespace) -> bool:
         if dbc and not any(one.name for bus in buses.values() for one in bus.ids.values()):
             raise InputError(f"{arguments.dbc}: describes none of the IDs in these drives")
         draft.write_text(dump_baseline(baseline), encoding="utf-8")
+    for line in flagged:
+        log.warning("%s", line)
     for name in buses.keys() - baseline.buses.keys():
         log.warning("%s has under %.0f s of traffic, and is left out", name, SHORTEST_S)
     print_knowledge(baseline, arguments.ids)
     return True
 
 
-def _learn_network(recording: Recording, known: NetworkBaseline, models: Models, keep_all: bool) -> NetworkBaseline:
+def _learn_network(
+    recording: Recording, known: NetworkBaseline, models: Models, keep_all: bool
+) -> tuple[NetworkBaseline, list[str]]:
     lesson = FROM_FILES._replace(known=known)
     if keep_all:
         lesson = lesson._replace(habitual=tuple(models.families()["ip"]), habit_share=0, habit_s=0)
@@ -74,13 +79,14 @@ def _learn_network(recording: Recording, known: NetworkBaseline, models: Models,
     _check_complete(recording)
     known = cast(Site, pipeline.site).take_stock(lesson)
     usual = {(habit.family, habit.src or habit.dst) for habit in known.habits}
-    _tell(recording, events, lambda event: any((event["family"], one) in usual for one in event["src"] + event["dst"]))
-    return known
+    return known, _fates(
+        recording, events, lambda event: any((event["family"], one) in usual for one in event["src"] + event["dst"])
+    )
 
 
 def _learn_vehicle(
     recording: Recording, learners: defaultdict[str, BusLearner], models: Models, keep_all: bool
-) -> None:
+) -> list[str]:
     """The drive is watched as `scan` would, with what has been learned so far, and its attacks are left out."""
     known = Baseline({name: learner.known for name, learner in learners.items()}).fitted_to(recording.first_buses)
     learner_of = dict(zip(known.buses, learners.values(), strict=True))
@@ -102,7 +108,7 @@ def _learn_vehicle(
     except InputError as error:
         raise InputError(f"{recording.path}: {error}") from error
     _check_complete(recording)
-    _tell(recording, events + pipeline.finish(), lambda event: keep_all or event["family"] in NEEDS_EXPERIENCE)
+    return _fates(recording, events + pipeline.finish(), lambda event: keep_all or event["family"] in NEEDS_EXPERIENCE)
 
 
 def _check_complete(recording: Recording) -> None:
@@ -110,11 +116,14 @@ def _check_complete(recording: Recording) -> None:
         raise InputError(f"{recording.path}: could not be read in full, so no baseline was written")
 
 
-def _tell(recording: Recording, events: list[Event], kept: Callable[[Event], bool]) -> None:
-    left_out = "That time was left out; if it was no attack, use --keep-all"
-    for event in (event for event in events if event["state"] == "closed"):
-        fate = "That was learned as ordinary" if kept(event) else left_out
-        log.warning("%s: at %s, %s. %s", recording.path, clock(event["start"]), event["summary"], fate)
+def _fates(recording: Recording, events: list[Event], kept: Callable[[Event], bool]) -> list[str]:
+    """A line for each incident."""
+    fates = "That time was left out; if it was no attack, use --keep-all", "That was learned as ordinary"
+    return [
+        f"{recording.path}: at {clock(event['start'])}, {event['summary']}. {fates[kept(event)]}"
+        for event in events
+        if event["state"] == "closed"
+    ]
 
 
 def _check_health(recording: Recording, pipeline: Pipeline, known: Baseline) -> None:

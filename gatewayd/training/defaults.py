@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from capture.batch import Records
 from features.schema import CAN, IP, Schema
 from gatewayd.options import Training
 from gatewayd.pipeline import DEFAULT_MODELS
 from gatewayd.progress import Progress
-from gatewayd.tables.dataset import Dataset
+from gatewayd.tables.dataset import UNLABELLED, Dataset
 from gatewayd.tables.layouts import DAEMON
 from gatewayd.terminal import progress_bar
 from gatewayd.training import adapt, corpus, dals, learners, tasks
@@ -56,7 +57,7 @@ MONOTONE |= {"feature_fraction": 0.6, "monotone_constraints_method": "intermedia
 SCREEN_ROUNDS = 120
 STACK = Training(seed=SEED, balance="none", trees=24, leaves=128, rounds=60, length=tasks.LENGTH, epochs=8)
 STACK_ROUNDS = 200
-STACK_ROWS = {"ip": 20_000, "can": 40_000}
+STACK_ROWS = 40_000
 
 Gathered = list[Sequence[Windows]]  # for each task, each scene's windows
 
@@ -84,14 +85,27 @@ def fit(task: Task, schema: Schema, scenes: Sequence[Windows], progress: Progres
     small = _monotone("screen", part, None, SCREEN_ROUNDS, signs, np.arange(len(names)))
     screen = Model((small,), np.eye(2), np.zeros(2), np.ones(2), max(THRESHOLD, task.clears), vote=True)
     admitted = gate.admits(values[:, gate.feature])
-    every = math.ceil(admitted.sum() / STACK_ROWS[schema.domain])
-    admitted &= numbers % every == 0  # whole scenes, so that their windows keep their pasts
+    if schema.domain == "can":  # whole scenes, so that their windows keep their pasts
+        admitted &= numbers % math.ceil(admitted.sum() / STACK_ROWS) == 0
+    else:  # every scene, since each variant of an attack has few; the windows left over serve as pasts
+        data = replace(data, rows=rows | {"label": _thinned(np.where(admitted, labels, UNLABELLED), numbers)})
     model, record = _fit_stack(Examples(data.take(admitted), folds[admitted]), signs, progress)
     model = replace(model, threshold=THRESHOLD if task.clears < THRESHOLD else VETO)
     detector = Detector(
         task.kind, data.classes, versioned(prepared.inputs, schema), model, Screen(screen, task.clears), gate
     )
     return detector, {"rows": dict(zip(data.classes, data.counts().tolist(), strict=True))} | record
+
+
+def _thinned(labels: NDArray[np.intp], scenes: NDArray[np.intp]) -> NDArray[np.intp]:
+    """About STACK_ROWS keep their labels: as many of each class in each scene."""
+    places = np.random.default_rng(SEED).permutation(np.flatnonzero(labels != UNLABELLED))
+    groups = 2 * scenes[places] + labels[places]
+    places, groups = places[order := np.argsort(groups, kind="stable")], groups[order]
+    ranks = np.arange(len(groups)) - np.searchsorted(groups, groups)
+    thinned = labels.copy()
+    thinned[places[ranks > np.sort(ranks)[:STACK_ROWS][-1]]] = UNLABELLED
+    return thinned
 
 
 def fixed(schema: Schema, rule: Rule) -> Detector:

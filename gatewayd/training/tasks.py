@@ -34,7 +34,7 @@ class Task:
     unsure: frozenset[str] = field(default_factory=frozenset)  # families whose windows are no counter-example
     kin: frozenset[str] = field(default_factory=frozenset)  # families that it finds too; families.py tells them apart
     telling: tuple[tuple[str, float], ...] = ()  # an attack's window with none of these is taught as benign
-    clears: float = 0.8  # its screen clears a window that scores less
+    clears: float = 0.9  # its screen clears a window that scores less
     lasting: bool = False  # it judges an oddity again at every step, of which only a few are examples
 
     @property
@@ -104,6 +104,7 @@ TASKS = {
             "DoS",
             "+frames +surplus unknown_share +outranking_share flip_share",
             ("frames_100ms", 40),
+            clears=0.8,
         ),
         Task(
             "id",
@@ -150,12 +151,14 @@ TASKS = {
             "+noisy +noisy_share +unknown_share -stir -bus_newcomers",
             ("noisy_30s", 3),
             frozenset({"DoS", "Injection", "Replay", "Masquerade", "Fuzzing"}),
+            clears=0.8,
         ),
         Task(
             "bus",
             "Fuzzing",
             "+newcomers +unknown_ids newcomer_share unknown_share -frames_per_unknown_id ids",
             ("newcomers_1s", 15),
+            clears=0.8,
         ),
     ),
 }
@@ -175,7 +178,7 @@ RULES = {
         Rule("pair", "Recon", {"closed_ports": 16}),
         Rule("source", "Mirai", {"worms": 8}),
         Rule("destination", "DDoS", {"reflections_1s": 40}),
-        Rule("pair", "DoS", {"web_requests_10s": 350}, given=("web_requests_1s", 150)),  # more than one web page
+        Rule("pair", "DoS", {"web_requests_10s": 280}, given=("web_requests_1s", 150)),  # more than one web page
         Rule("pair", "DoS", {"publications_1s": 800}),
         Rule("pair", "DoS", {"publications_1s": 220}, given=("flows_300s", 12)),
         Rule("destination", "DDoS", {"web_requests_1s": 400}, given=("peers_300s", 10)),

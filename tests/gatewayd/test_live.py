@@ -7,6 +7,7 @@ import time
 import can
 import pytest
 
+from features.baseline import load_baseline
 from gatewayd.config import Can, Config, Mqtt, Source
 from tests.hosts import CLIENT, CLIENT_V6, GATEWAY, GATEWAY_V6, ip
 from tests.support import GATEWAYD, eventually, having, running, service, stored, write_scan
@@ -24,6 +25,7 @@ def test_connection_attempts_reach_a_subscriber_as_one_incident(hosts, broker, t
         began = time.time()
         hosts.knock(range(1, 501))
         (opened,) = eventually(lambda: having(messages, state="open"))
+        assert json.loads(process.stdout.readline())["kind"] == "no_baseline"
         assert json.loads(process.stdout.readline()) | {"qos": 1} == opened
     (closed,) = eventually(lambda: having(messages, state="closed"))
     assert having([opened, closed], id=opened["id"], family="Recon", source="cab", src=[CLIENT], dst=[GATEWAY], qos=1)
@@ -31,6 +33,7 @@ def test_connection_attempts_reach_a_subscriber_as_one_incident(hosts, broker, t
     assert began <= closed["start"] <= closed["detected"] < began + 6
     assert [event | {"qos": 1} for event in stored(tmp_path / "state")] == [closed]
     assert stored(tmp_path / "state", "outbox") == []
+    assert CLIENT in [one.address for one in load_baseline(tmp_path / "state/cab.baseline").network.devices]
 
 
 def test_a_flood_on_a_virtual_bus_reaches_a_subscriber_and_closes_in_silence(broker, tmp_path):

@@ -71,4 +71,4 @@ def test_the_late_row_of_an_attacks_last_packets_opens_no_second_incident():
         verdict = Verdict("Recon", 1, row, subject, detector, detector.model, sequence)
         return [one["state"] for one in tracker.add(verdict, tracker.family_of(verdict), parties("ip", subject))]
 
-    assert [states(2000, 2000), states(2100, 2003), states(2200, 2199)] == [["open"], ["closed"], ["open"]]
+    assert [states(2000, 2000), states(2300, 2003), states(2400, 2399)] == [["open"], ["closed"], ["open"]]

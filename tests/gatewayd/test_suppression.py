@@ -12,7 +12,8 @@ from gatewayd.suppression import Suppressor
 from gatewayd.synthetic import attacks, tampering
 from gatewayd.synthetic.ordinary import Stage
 from gatewayd.synthetic.tampering import Target
-from gatewayd.synthetic.traffic import Traffic, address, write_pcap
+from gatewayd.synthetic.traffic import Traffic, address
+from gatewayd.synthetic.wire import write_pcap
 from tests.rules import rules_of, write_rules
 from tests.support import T0, eventually, gatewayd, having, running, scan, write_scan
 from tests.vehicles import car, outing, watched

@@ -46,8 +46,8 @@ def test_one_login_session_counts_the_same_in_all_four_windows(a, b):
             (4.8, tcp(a, b, 5000, 22, "FA")),
         ),
     )
-    assert [(row["kind"], row["time"]) for row in rows] == [("flow", 5), ("pair", 5), ("destination", 5), ("source", 5)]
-    assert rows[1]["who"][:2] == ((a,), (b,))
+    assert [(row["kind"], row["time"]) for row in rows] == [("pair", 5), ("destination", 5), ("flow", 5), ("source", 5)]
+    assert rows[0]["who"][:2] == ((a,), (b,))
     for row in rows:
         assert_row(row, packets_1s=4, flows_1s=1, syns_1s=1, logins_1s=1, packet_size_1s=25, reply_size_1s=150)
         assert_row(row, replies_per_packet_10s=0.5, bytes_per_flow_10s=100, reply_bytes_per_flow_10s=300)

@@ -13,7 +13,7 @@ from gatewayd.synthetic.traffic import Traffic, address
 from gatewayd.synthetic.wire import write_pcap
 from gatewayd.training.labelfile import read_label_file
 from tests.flows import QUICK, read_csv, write_csv
-from tests.support import T0, gatewayd, scan
+from tests.support import T0, gatewayd, read_all, scan
 
 
 def write_site(path, number):
@@ -49,7 +49,7 @@ def test_a_model_trained_on_recordings_finds_the_attack_on_another_network(sites
     incidents, _ = scan(sites / "2.pcap", "--model", tmp_path / "bundle")
     assert [(one["family"], one["src"]) for one in incidents] == [("Recon", ["10.2.0.66"]), ("Recon", ["10.2.0.67"])]
     assert incidents[0]["model"].startswith(recipe)
-    assert all(reason["shap"] > 0 and "over" in reason["words"] for reason in incidents[0]["why"])
+    assert all(reason["shap"] > 0 and reason["words"] != reason["feature"] for reason in incidents[0]["why"])
     assert incidents[0]["why"]
 
 
@@ -60,7 +60,8 @@ def test_evaluate_counts_attacks_delays_and_false_incidents(sites, options, runs
     assert (len(found["runs"]), incidents["attacks"], incidents["found"]) == (runs, attacks, attacks)
     assert 0 < incidents["median_delay_s"] < 10
     assert incidents["false_per_hour"] == 0
-    assert incidents["hours"] == pytest.approx(0.5 if runs == 3 else 200 / 3600, rel=0.3)
+    end_s = read_all(sites / "2.pcap")[0]["time_ns"][-1] / 1e9
+    assert incidents["hours"] == pytest.approx(0.5 if runs == 3 else (end_s - T0 - 2400) / 3600, rel=0.3)
 
 
 def test_an_incident_that_no_label_covers_is_false(sites, tmp_path):
