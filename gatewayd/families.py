@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal
 
 from capture.batch import Domain
-from features.network.extractor import SLOW_SCAN_S
+from features.network.trails import SLOW_SCAN_S
 from features.subjects import Parties
 
 Peaks = Mapping[str, float]  # the highest value of each column, as "kind.column", in an incident's windows

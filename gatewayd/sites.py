@@ -170,6 +170,6 @@ def _by_window(known: NetworkBaseline) -> dict[Window, float]:
 
 
 def _evidence(verdict: Verdict) -> float:
-    """What the detector's gate reads or, if it has none, the most of its features."""
+    """What a trained detector's gate reads, or the most of a fixed tree's features."""
     values, gate = verdict.sequence[-1], verdict.detector.gate
-    return float(values[gate.feature] if gate else max(0.0, *values))
+    return float(values[gate.feature] if gate and verdict.detector.screen else max(0.0, *values))

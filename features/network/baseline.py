@@ -43,7 +43,7 @@ class Habit:
     kind: str  # of the window
     src: str  # empty where that kind of window has none
     dst: str
-    peak: float  # of the evidence that its detector's gate reads
+    peak: float  # of its detector's evidence
 
     def __post_init__(self) -> None:
         if not 0 <= self.peak < 2**53:

@@ -196,7 +196,7 @@ class Devices:
             self.alias(packet.src, owner)
 
     def look_up(self, packet: cython.pointer[Packet]) -> cython.void:
-        device: cython.pointer[Device] = self.find(packet.src, self.learning and is_private(packet.src))
+        device: cython.pointer[Device] = self.find(packet.src, False)
         if device:
             news: cython.bint = False
             tag: uint64_t = cython.cast(uint64_t, NAME) << 56 | packet.gist >> 16

@@ -2,6 +2,7 @@
 """Adds each flow's tally to four windows: the flow's own, its pair of hosts', its source's and its destination's.
 
 The source is the flow's initiator, so a victim's replies never count as the victim's own doing.
+Packets that hold a message also go to dialogues.py or stations.py and, with a baseline, tallies to devices.py.
 
 Two rules keep a flood of new addresses from filling the tables:
 - A host brings in at most CROWD new peers a step. Past that, a pair gets windows when it is seen a second time,
@@ -10,14 +11,11 @@ Two rules keep a flood of new addresses from filling the tables:
 """
 
 import cython
-from cython.cimports.capture.machine import count_ones
-from cython.cimports.capture.payloads import mixed
 from cython.cimports.capture.records import ANNOUNCEMENT, ANSWER, ARP, MAC_PREFIX, QUERY, SOLICITATION, TCP, UDP, Packet
 from cython.cimports.features.counters import (
     ANSWERED,
     ARP_PACKETS,
     BYTES,
-    CLOSED_PORTS,
     COUNTERS,
     DESTINATION,
     DEVICE,
@@ -50,7 +48,6 @@ from cython.cimports.features.counters import (
     UDP_PACKETS,
     V2X,
     WEB_REQUESTS,
-    WORMS,
 )
 from cython.cimports.features.network.addresses import is_nearby, is_private, is_unspecified
 from cython.cimports.features.network.devices import Devices
@@ -73,6 +70,7 @@ from cython.cimports.features.network.flows import (
     FlowTracker,
 )
 from cython.cimports.features.network.stations import Stations
+from cython.cimports.features.network.trails import CONTACT_STEP, note_peer, note_port, note_worm, read_trails
 from cython.cimports.features.table import NONE, Entry, Key, Table
 from cython.cimports.features.windows import LONGEST_STEPS, Counts, RowWriter, Tidings, Window, Windows
 from cython.cimports.libc.stdint import int32_t, int64_t, uint32_t, uint64_t
@@ -89,18 +87,6 @@ ANSWER_STEPS = cython.declare(int64_t, 20)
 ANSWER_NS = 200_000_000  # a burst is not judged before its answers can have come
 FLOW_NEWS = cython.declare(uint32_t, 25)  # a new flow is as much news as this many packets
 AMPLIFIED_BYTES = cython.declare(cython.float, 200)  # on average; any fewer are hardly worth reflecting
-NEXT_DOOR = cython.declare(int64_t, 4)
-SLOW_SCAN_S = 1000  # the longest pause of a port scan that is still followed
-SLOW_SCAN_STEPS = cython.declare(int64_t, SLOW_SCAN_S * 10**9 // IP.step_ns)
-SLOW_STEPS = cython.declare(int64_t, 120)  # ports that are tried faster than over this long are left to the windows
-# A window's notes.
-CONTACT_STEP = cython.declare(cython.int, 0)  # of a pair
-VAIN_PORTS = cython.declare(cython.int, 1)  # of a pair: a bit for each, by a digest
-FIRST_VAIN_STEP = cython.declare(cython.int, 2)
-LAST_VAIN_STEP = cython.declare(cython.int, 3)
-LAST_PEER = cython.declare(cython.int, 0)  # of a source or a destination
-WORM_RUN = cython.declare(cython.int, 1)  # of a source
-WORM_STEP = cython.declare(cython.int, 2)
 
 
 @cython.cfunc
@@ -207,9 +193,8 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         # Rows come in this order, so that the likelier cause of what several windows show is known first.
         windows = [self.stations.windows, self.dialogues.windows, self.pairs, self.destinations]
         windows += [self.own, self.sources, self.devices.windows]
-        self.own.patience_ns = self.pairs.patience_ns = self.sources.patience_ns = self.destinations.patience_ns = (
-            ANSWER_NS
-        )
+        for rated in (self.own, self.pairs, self.sources, self.destinations):
+            rated.patience_ns = ANSWER_NS
         super().__init__(IP.step_ns, 8 * hosts, windows, RowWriter(IP.numerators, IP.denominators, sink, self))
 
     def overflows(self) -> dict[str, int]:
@@ -217,6 +202,7 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             **super().overflows(),
             "flows_evicted": self.flows.evicted,
             "pairs_deferred": self.deferred,
+            "devices_refused": self.devices.turned_away,
             "dialogues_evicted": self.dialogues.table.evicted,
         }
 
@@ -264,14 +250,8 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         else:
             gauges[V2X] = cython.cast(uint64_t, MAC_PREFIX) in (key.a[0], key.b[0])
             window: cython.pointer[Window] = cython.cast(cython.pointer[Window], key)  # it begins with its key
-            notes: cython.pointer[int64_t] = window.notes
             gauges[PORT_FOCUS] = cython.cast(cython.float, window.port_lead) / max(window.fresh, 1)
-            if kind == SOURCE and self.step - notes[WORM_STEP] < SLOW_STEPS:
-                gauges[WORMS] = notes[WORM_RUN]
-            if kind == PAIR and notes[LAST_VAIN_STEP] - notes[FIRST_VAIN_STEP] >= SLOW_STEPS:
-                gauges[CLOSED_PORTS] = count_ones(notes[VAIN_PORTS]) * (
-                    self.step - notes[LAST_VAIN_STEP] < ANSWER_STEPS
-                )
+            read_trails(window.notes, kind, self.step, gauges)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -289,18 +269,10 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
             flow.slots[SOURCE] = NONE
         if opened or (not linked and flow.slots[PAIR] != NONE):
             self.count_distinct(flow, keys)
-        if flow.milestones != flow.counted and flow.slots[PAIR] != NONE and keys[FLOW].tag >> 32 in (TCP, UDP):
-            self.note_outcome(flow, keys[FLOW].tag, counts)
-        if _reached(flow, IS_WORM) and flow.slots[SOURCE] != NONE:
-            notes: cython.pointer[int64_t] = self.sources.at(flow.slots[SOURCE]).notes
-            notes[WORM_RUN] = 1 + notes[WORM_RUN] * (self.step - notes[WORM_STEP] < SLOW_STEPS)
-            notes[WORM_STEP] = self.step
-        if (
-            keys[FLOW].tag >> 32 == UDP
-            and not flow.milestones & (WAS_ANSWERED | IS_GROUP)
-            and _is_reflected(keys + FLOW, counts)
-        ):
-            counts[REFLECTIONS] = counts[PACKETS]
+        if flow.milestones != flow.counted:
+            self.leave_trails(flow, keys[FLOW].tag, counts)
+        unanswered: cython.bint = keys[FLOW].tag >> 32 == UDP and not flow.milestones & (WAS_ANSWERED | IS_GROUP)
+        counts[REFLECTIONS] = counts[PACKETS] if unanswered and _is_reflected(keys + FLOW, counts) else 0
         tidings = cython.declare(Tidings)
         tidings.first_ns, tidings.last_ns = self.step_end_ns - flow.first_ns, self.step_end_ns - flow.last_ns
         tidings.marked, tidings.records = flow.tally.packets[0], flow.tally.packets[0] + flow.tally.packets[1]
@@ -315,21 +287,17 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
 
     @cython.cfunc
     @cython.exceptval(check=False)
-    def note_outcome(self, flow: cython.pointer[Flow], tag: uint64_t, counts: cython.p_float) -> cython.void:
-        """Remembers the ports that a pair tries in vain, for as long as new ones keep coming."""
-        notes: cython.pointer[int64_t] = self.pairs.at(flow.slots[PAIR]).notes
-        bit: int64_t = cython.cast(uint64_t, 1) << (mixed(0, tag & 0xFFFF) & 63)
+    def leave_trails(self, flow: cython.pointer[Flow], tag: uint64_t, counts: cython.p_float) -> cython.void:
+        if _reached(flow, IS_WORM) and flow.slots[SOURCE] != NONE:
+            note_worm(self.sources.at(flow.slots[SOURCE]).notes, self.step)
+        if flow.slots[PAIR] == NONE or tag >> 32 not in (TCP, UDP):
+            return
         probing: cython.bint = not counts[BYTES] or tag & 0xFFFF < 1024  # streams with no reply use high ports
-        if counts[ANSWERED]:
-            notes[VAIN_PORTS] &= ~bit
-        elif (counts[FLOWS] * probing or counts[REFUSED]) and not flow.milestones & (IS_ECHO | IS_GROUP):
-            if self.step - notes[LAST_VAIN_STEP] > SLOW_SCAN_STEPS or not notes[VAIN_PORTS]:
-                notes[VAIN_PORTS], notes[FIRST_VAIN_STEP] = 0, self.step
-            if count_ones(notes[VAIN_PORTS]) > 40:  # so that a long scan goes on setting new bits
-                notes[VAIN_PORTS] = 0xFFFFF
-            if not notes[VAIN_PORTS] & bit:
-                notes[LAST_VAIN_STEP] = self.step
-            notes[VAIN_PORTS] |= bit
+        in_vain: cython.bint = counts[FLOWS] * probing + counts[REFUSED] > 0 and not flow.milestones & (
+            IS_ECHO | IS_GROUP
+        )
+        if counts[ANSWERED] or in_vain:
+            note_port(self.pairs.at(flow.slots[PAIR]).notes, tag & 0xFFFF, counts[ANSWERED] > 0, self.step)
 
     @cython.cfunc
     @cython.exceptval(check=False)
@@ -455,13 +423,8 @@ class IpExtractor(FlowTracker):  # type: ignore[misc]
         if slot == NONE:
             return
         hosts.count_once(slot, PEERS, peer_step)
-        if self.step - peer_step > LONGEST_STEPS:
-            notes: cython.pointer[int64_t] = hosts.at(slot).notes
-            address: int64_t = peer[0] >> 8 ^ peer[1]  # its top byte is the address's last
-            if not (address ^ notes[LAST_PEER]) << 8:
-                hosts.count_once(slot, NEIGHBOURS, 0)
-                if -NEXT_DOOR <= (address >> 56) - (notes[LAST_PEER] >> 56) <= NEXT_DOOR:
-                    hosts.count_once(slot, NEIGHBOURS, 0)
-            notes[LAST_PEER] = address
+        _: cython.int
+        for _ in range(note_peer(hosts.at(slot).notes, peer) if self.step - peer_step > LONGEST_STEPS else 0):
+            hosts.count_once(slot, NEIGHBOURS, 0)
         if not flow.milestones & (GOT_DATA | IS_GROUP):  # a peer that is being served is no suspect
             hosts.sample(slot, peer)

@@ -16,6 +16,7 @@ from cython.cimports.capture.records import (
     ANNOUNCEMENT,
     ARP,
     CLAIM,
+    GROUP,
     QUERY,
     SOLICITATION,
     Packet,
@@ -175,7 +176,9 @@ class Stations:
                 return False
             insistent: cython.bint = INSISTENT_STEPS <= streak_steps <= INSISTENT_GAP_STEPS * holder.streak
             displaced: cython.bint = holder.claim_step - rival.seen_step <= LAPSE_STEPS
-            return (alive and two_faced) or (packet.message == ANNOUNCEMENT and insistent and displaced)
+            to_all: cython.bint = packet.traits & GROUP or packet.next_hop in (0, hop_digest(~VLAN_MASK))
+            searching: cython.bint = packet.message == SOLICITATION and to_all  # as for a host that is off
+            return (alive and two_faced) or (insistent and displaced and not searching)
         if rival.pushed and alive and not two_faced:  # a bond that spreads its clients over two ports
             return False
         if holder.pushes >= 4 and (rival.mac or two_faced):

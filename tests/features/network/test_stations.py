@@ -37,6 +37,10 @@ POISONINGS = {
         tells(30 + 30 * n, ROGUE, *ends) for n in range(4) for ends in ((ROUTER, HOST), (HOST, ROUTER))
     ],
     "once, and then it asks for the router": [tells(30, ROGUE, ROUTER, HOST), asks(35, ROGUE, ROUTER)],
+    "by requests": [
+        (time, Ether(src=mac(ROGUE), dst=mac(HOST)) / one[ARP])
+        for time, one in (asks(30 + 2 * n, ROGUE, HOST, ROUTER) for n in range(12))
+    ],
     "to all": [tells(30 + 2 * n, ROGUE, ROUTER, 0) for n in range(20)] + resolves(33.5, HOST, ROUTER),
 }
 
