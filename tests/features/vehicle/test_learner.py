@@ -143,7 +143,7 @@ def test_a_baseline_of_one_bus_fits_one_bus_of_any_name_but_not_two():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version":2', '"version":3', "upgrade"),
+        ('"version":3', '"version":4', "upgrade"),
         ('"period_s":0.02', '"period_s":-1', "damaged"),
         ('"period_s":0.02', '"period_s":"x"', "damaged"),
         ("0x100", "0xFFFFFFFFF", "damaged"),
