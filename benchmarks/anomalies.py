@@ -10,14 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.scores import MAIN_FAMILIES, RIGHT, WEEKS_NETWORK
-from capture.records import PACKET
 from features.baseline import Baseline
 from features.subjects import address_words
 from gatewayd.evaluation.replay import watch
 from gatewayd.pipeline import Pipeline
 from gatewayd.sites import FROM_FILES
 from gatewayd.training.labelfile import Capture
-from gatewayd.training.mixing import batches, moved, own_packets, packets_of, together
+from gatewayd.training.mixing import batches, in_time_order, moved, own_packets, packets_of, together
 from gatewayd.training.scenes import Scene
 from runtime.bundle import Bundle
 
@@ -26,8 +25,7 @@ DAY_NS = 86_400 * 10**9
 
 def report(captures: Sequence[Capture], bundle_for: Callable[[str], Bundle]) -> None:
     files = [packets_of(capture) for capture in captures if capture.network == WEEKS_NETWORK]
-    packets = np.concatenate(files, dtype=PACKET)
-    packets = packets[np.argsort(packets["time_ns"], kind="stable")]
+    packets = in_time_order(files)
     split_ns = packets["time_ns"][0] + DAY_NS
     first_day, rest = packets[packets["time_ns"] < split_ns], packets[packets["time_ns"] >= split_ns]
     pipeline = Pipeline("", "", bundle_for(WEEKS_NETWORK), lesson=FROM_FILES)
@@ -48,12 +46,13 @@ def report(captures: Sequence[Capture], bundle_for: Callable[[str], Bundle]) -> 
 
     hosts = [device.address for device in network.devices if device.mac and is_own(device.address)]
     rng, tallies = np.random.default_rng(0), defaultdict[str, Counter[str]](Counter)
-    for capture in captures:
+    for capture in (one for one in captures if one.episodes):
+        recorded = packets_of(capture)
         for episode in capture.episodes:
             left_out = {*RIGHT.get(episode.family, (episode.family,)), *["Mirai"] * (episode.family == "Recon")}
             bundle = bundle_for(capture.network)
             bundle = replace(bundle, detectors=tuple(one for one in bundle.detectors if one.classes[1] not in left_out))
-            attack, families = own_packets(packets_of(capture), episode), []
+            attack, families = own_packets(recorded, episode), []
             if len(attack):  # a spoofer's packets bear another's address
                 attack, label = moved(attack, episode, rng.choice(hosts), int(rng.choice(rest["time_ns"])))
                 hits = watch(Scene("", batches(together(rest, attack)), [label], baseline), bundle).attacks[0][1]

@@ -166,7 +166,7 @@ def habit_words(habit: Habit) -> str:
 
 
 def _by_window(known: NetworkBaseline) -> dict[Window, float]:
-    return {(one.family, one.kind, one.src, one.dst): one.peak for one in known.habits}
+    return {one.window: one.peak for one in known.habits}
 
 
 def _evidence(verdict: Verdict) -> float:

@@ -49,6 +49,10 @@ class Habit:
         if not 0 <= self.peak < 2**53:
             raise ValueError("a habit is out of range")
 
+    @property
+    def window(self) -> tuple[str, str, str, str]:
+        return self.family, self.kind, self.src, self.dst
+
 
 @dataclass(frozen=True)
 class NetworkBaseline:

@@ -125,10 +125,7 @@ def merged(old: NetworkBaseline, new: NetworkBaseline) -> NetworkBaseline:
         devices[place] = DeviceBaseline(
             before.address, one.mac or before.mac, before.seconds + one.seconds, *known, peaks
         )  # type: ignore[call-arg]
-    habits = {
-        (one.family, one.kind, one.src, one.dst): one
-        for one in sorted(old.habits + new.habits, key=lambda one: one.peak)
-    }
+    habits = {one.window: one for one in sorted(old.habits + new.habits, key=lambda one: one.peak)}
     return NetworkBaseline(old.seconds + new.seconds, tuple(_fitting(devices)), tuple(habits.values())[-MAX_HABITS:])
 
 

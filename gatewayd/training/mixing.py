@@ -47,12 +47,16 @@ def moved(attack: Records, episode: Episode, host: str, start_ns: int, pace: flo
     return attack, replace(episode, victims=(host,)) if side == "victims" else replace(episode, attackers=(host,))
 
 
+def in_time_order(parts: Sequence[Records]) -> Records:
+    packets = np.concatenate(parts, dtype=PACKET)
+    return packets.take(np.argsort(packets["time_ns"], kind="stable"))
+
+
 def together(background: Records, attack: Records) -> Records:
     """With as much of the background as lies around the attack."""
     first_ns, last_ns = attack["time_ns"].min() - BACKGROUND_S * 10**9, attack["time_ns"].max() + BACKGROUND_S * 10**9
     around = background[(background["time_ns"] >= first_ns) & (background["time_ns"] <= last_ns)]
-    packets = np.concatenate([around, attack], dtype=PACKET)
-    return packets.take(np.argsort(packets["time_ns"], kind="stable"))
+    return in_time_order([around, attack])
 
 
 def mixed_scenes(
